@@ -102,13 +102,17 @@ class Benchmark:
         self.test_detector(model)
 
     def unknown(self):
+        """Five fifths that leave every type out once, and two more draws."""
         train, test = self.read("btsc/train"), self.read("btsc/test")
-        for seed in range(3):
-            left_out = some_types(train, 12, seed)
-            model = self.train(
-                f"btsc-fifth-{seed}", saved(without(train, left_out), self.work / f"fifth-{seed}.parquet")
-            )
+        types = some_types(train, None, 0)
+        draws = {
+            f"part-{index}": part.tolist() for index, part in enumerate(np.split(np.array(types), [12, 24, 36, 49]))
+        }
+        draws |= {f"draw-{seed}": some_types(train, 12, seed) for seed in (1, 2)}
+        for name, left_out in draws.items():
+            model = self.train(f"btsc-{name}", saved(without(train, left_out), self.work / f"{name}.parquet"))
             print(f"{model.name} on the types left out,", shares(model, test.filter(pc.field("label").isin(left_out))))
+            print(f"{model.name} on the others,", shares(model, without(test, left_out)))
 
     def bow(self):
         self.test(self.train("bow", "gtsrb/train", recipe="modular-bow"), "gtsrb/test")

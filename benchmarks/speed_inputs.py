@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from accuracy import saved
 
+from signbeam.columns import rank_within
 from signbeam.records import BOX, boxes
-from signbeam.training.keeping import rank_within
 
 TURNED_ROWS = 50_000
 

@@ -74,6 +74,13 @@ def rank_in_run(keys: Array) -> Array:
     return ranks
 
 
+def rank_within(groups: Array) -> Array:
+    """How many earlier rows each row's group has."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    ranks[order] = rank_in_run(groups[order])
+    return ranks
+
+
 def mean_in_group(group: Array, numbers: Array, count: int) -> Array:
     """The mean of each group's real or complex numbers, leaving out NaN. NaN where there are none."""
     known = ~np.isnan(numbers)

@@ -1,7 +1,7 @@
 """Decoded crops, and the square patches that features are computed on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -38,6 +38,11 @@ class Crops:
         poses = None if self.poses is None else self.poses[chosen]
         return Crops(self.pixels, self.layout[chosen], self.boxes[chosen], poses)
 
+    def moved(self, poses: Array) -> "Crops":
+        """Each view changed by a further pose, in its own units. One pose serves all."""
+        own = _UPRIGHT if self.poses is None else self.poses
+        return replace(self, poses=np.broadcast_to(own @ square(poses), (len(self), 2, 3)).copy())
+
     def image(self, index: int) -> Bytes:
         start, width, height = self.layout[index]
         return self.pixels[start : start + width * height].view(np.uint8).reshape(height, width, 4)
@@ -52,6 +57,13 @@ class Crops:
         columns, rows = _places(side)
         _warp(self.pixels, layout, boxes, poses, (1 + 2 * margin) / side, columns, rows, patches)
         return patches.reshape(len(self), 3, side, side)
+
+
+def square(poses: Array) -> Array:
+    """Poses as 3 x 3 matrices, which multiply and invert."""
+    matrices = np.zeros((len(poses), 3, 3))
+    matrices[:, :2], matrices[:, 2, 2] = poses, 1
+    return matrices
 
 
 class Packer:

@@ -20,13 +20,15 @@ from signbeam.training.augmenting import Augmentation
 MAX_BYTES = 100_000
 
 _PATCH = {"side": 48, "margin": -0.06}
+_WORDS = {"words_per_type": 60, "false_words": 400, "most_words": 3200}
 _PRESETS: dict[str, dict[str, Any]] = {
     "default": {
+        "alignment_steps": 2,
         "features": [
-            {"kind": "matches", **_PATCH, "step": 4, "words_per_type": 60, "false_words": 400, "most_words": 3200},
+            {"kind": "matches", **_PATCH, "step": 4, "sharpness": 0.7, **_WORDS},
             {"kind": "tints", **_PATCH},
-            {"kind": "hog", **_PATCH, "cell": 8, "colour": "steepest"},
-            {"kind": "hog", "side": 32, "margin": 0.05, "cell": 8, "colour": "steepest"},
+            {"kind": "detail", **_PATCH},
+            {"kind": "hog", "side": 30, "margin": 0.05, "cell": 5, "colour": "steepest"},
         ],
         "classifier": {"kind": "discriminant"},
         "augmentation": {"rows": 80_000},
@@ -46,6 +48,7 @@ class Recipe(Settings):
     name: str = "custom"
     seed: int = Field(0, ge=0, lt=2**32)
     max_examples: int = Field(60_000, ge=10, le=500_000)
+    alignment_steps: int = Field(0, ge=0, le=4)
     features: tuple[AnyFeature, ...] = Field(min_length=1, max_length=8)
     classifier: AnyClassifier
     augmentation: Augmentation = Augmentation()

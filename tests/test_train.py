@@ -91,16 +91,15 @@ def test_unknown_types_and_untaught_clutter_go_to_review(train, table, model, su
     assert (scored(trained, survey, ~LABEL.isin(unknown))[0] == "classified").mean() > 0.85
 
 
-def test_closer_looks_recover_signs_in_misplaced_boxes(train, table, survey, quick_recipe, default_model):
-    recipe = load_recipe(quick_recipe)
-    hasty = train(table, recipe.model_copy(update={"classifier": recipe.classifier.model_copy(update={"looks": 1})}))
+def test_alignment_recovers_signs_in_misplaced_boxes(train, table, survey, quick_recipe, default_model):
+    as_boxed = train(table, load_recipe(quick_recipe).model_copy(update={"alignment_steps": 0}))
     moved = pq.read_table(survey).filter(~LABEL.isin([FALSE_DETECTION]))
     step = 0.17 * (moved["x_max"].to_numpy() - moved["x_min"].to_numpy())
     for edge in ("x_min", "x_max"):
         moved = with_column(moved, edge, pa.array(moved[edge].to_numpy() + step))
     mistaken = pc.not_equal(pc.field("predicted_label"), LABEL)
-    one, several = (len(model.classify_table(moved).filter(mistaken)) for model in (hasty, default_model))
-    assert several < 0.6 * one
+    plain, aligned = (len(model.classify_table(moved).filter(mistaken)) for model in (as_boxed, default_model))
+    assert aligned < 0.6 * plain
 
 
 def test_a_higher_target_raises_the_threshold(train, table, quick_recipe, default_model):

@@ -25,7 +25,7 @@ class Sources:
     describe: Description
     column_types: Array  # the type and the fold whose crops gave each column's word, or -1
     column_folds: Array
-    inherited: Arrays  # in an update, the parent's classifier
+    details: Array  # marks the columns of a `detail` feature
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 Three logistic models answer in turn: is the crop a false detection; if not, is it of a known type; and if so, is the
 best guess right? The second learns from trial models that lack whole types, by how they score the types that they
 lack and those that they have. Comparing across models would teach it to tell the models apart instead.
+
+Only the second sees the context, and only as what it leads one to expect of the evidence. Given it directly, a model
+would learn the light and sharpness of the few types that were held out, or of the camera that saw the clutter.
 """
 
 from dataclasses import dataclass
@@ -10,15 +13,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from signbeam.arrays import Array, Floats
-from signbeam.classifiers.ridge import EVIDENCE
+from signbeam.classifiers.ridge import CONTEXT, EVIDENCE
 
 # The shares of a survey that are taken to be of types the model never saw, and to be clutter when training had none.
 # Both are fitted at a larger share.
 _UNKNOWN_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.005, 0.005, 0.1
 # The threshold aims to send this share of them to review, within a budget of known signs.
-_UNKNOWN_CAUGHT = 0.93
+_UNKNOWN_CAUGHT = 0.97
 _REVIEWS_FOR_A_MISTAKE = 6
-_SMALLEST_BUDGET = 0.0175
+_SMALLEST_BUDGET = 0.01
+_UNSEEN_MISTAKES = 2  # A small training set can be lucky.
 # A result with this many times the target's chance of a mistake, or fewer, is a clear case.
 _CLEAR = 50
 
@@ -28,6 +32,8 @@ _USUAL[0, [0, -5, -4, -1]] = -6, 6, 6, -3
 _USUAL[1, [0, -1]] = 10, -8
 _USUAL[2, [0, 1]] = 8, -8
 _PULL = 0.02
+# Little data leaves the context without effect.
+_CONTEXT_PULL = 30
 
 
 @dataclass(frozen=True)
@@ -56,19 +62,34 @@ class HeldOut:
 
 
 def calibrate(held_out: HeldOut) -> Floats:
-    known, unknown, familiar, scrambled = held_out.known, held_out.unknown, held_out.familiar, held_out.scrambled
-    signs, fits = known.is_sign, _USUAL.copy()
+    """Each model's weights on the evidence and the context, and then its bias."""
+    known, unknown, familiar = held_out.known, held_out.unknown, held_out.familiar
+    signs, fits, width = known.is_sign, _USUAL.copy(), len(EVIDENCE)
+    evidence, scrambled = known.evidence[:, :width], held_out.scrambled[:, :width]
     if not signs.all():
         weights = np.append(known.weights, _scaled(unknown.weights, _UNKNOWN_SHARE * signs.sum()))
         is_false = np.pad(~signs, (0, len(unknown.weights)))
-        fits[0] = _logistic(np.vstack([known.evidence, unknown.evidence]), is_false, weights, _USUAL[0])
+        fits[0] = _logistic(np.vstack([evidence, unknown.evidence[:, :width]]), is_false, weights, _USUAL[0])
     elif len(scrambled) and signs.any():
-        fits[0] = -_common_or_rare(known.evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
-    fits[1] = _common_or_rare(
-        familiar.evidence[familiar.is_sign], unknown.evidence, unknown.weights, _UNKNOWN_SHARE, _USUAL[1]
+        fits[0] = -_common_or_rare(evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
+    departure = _departure(known.evidence[signs & known.named])
+    common, rare = (
+        rows @ departure[:-1] + departure[-1] for rows in (familiar.evidence[familiar.is_sign], unknown.evidence)
     )
-    fits[2] = _logistic(known.evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
-    return fits.astype(np.float32)
+    fits[1] = _common_or_rare(common, rare, unknown.weights, _UNKNOWN_SHARE, _USUAL[1])
+    fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
+    calibration = np.insert(fits, [width] * len(CONTEXT), 0, axis=1)
+    calibration[1] = departure @ fits[1, :-1]
+    calibration[1, -1] += fits[1, -1]
+    return calibration.astype(np.float32)
+
+
+def _departure(rows: Floats) -> Array:
+    """Weights and then a bias, which take from the evidence what the context explains of it in these rows."""
+    mean = rows.sum(axis=0, dtype=np.float64) / max(len(rows), 1)
+    evidence, context = np.hsplit(rows - mean, [len(EVIDENCE)])
+    slopes = np.linalg.solve(context.T @ context + _CONTEXT_PULL * np.eye(len(CONTEXT)), context.T @ evidence)
+    return np.vstack([np.eye(len(EVIDENCE)), -slopes, mean[len(EVIDENCE) :] @ slopes])
 
 
 def _common_or_rare(common: Floats, rare: Floats, rare_weights: Array, share: float, usual: Array) -> Array:
@@ -103,13 +124,15 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     confidence, right = known.outcome(calibration)
     confidence, right = confidence[known.is_sign], right[known.is_sign]
     order, accepted = np.argsort(-confidence, kind="stable"), np.arange(1, len(confidence) + 1)
-    # One more mistake than was seen, since a few crops can be lucky.
-    allowed = np.flatnonzero(np.cumsum(~right[order]) + 1 <= (1 - target) * accepted)
+    # More mistakes than were seen, since they come in runs, the views of one sign, and so a count can be lucky.
+    seen = np.cumsum(~right[order])
+    allowed = np.flatnonzero(seen + 3 * np.sqrt(seen) + 1 <= (1 - target) * accepted)
     threshold = min(confidence[order[allowed[-1]]] if len(allowed) else 1.0, 1 - _CLEAR * (1 - target))
     if len(unknown.weights) and len(right):
         strangers = unknown.outcome(calibration)[0]
         caught = np.quantile(strangers, _UNKNOWN_CAUGHT, weights=unknown.weights, method="inverted_cdf")
-        budget = max(_REVIEWS_FOR_A_MISTAKE * (1 - known.named[known.is_sign].mean()), _SMALLEST_BUDGET)
+        mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
+        budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), _SMALLEST_BUDGET)
         threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, 0.5))))
     return float(max(threshold, 0.5))
 

@@ -1,6 +1,7 @@
 """The default classifier: ridge scores, calibrated confidence, and more looks at crops that one leaves in doubt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,6 @@ from signbeam.classifiers.base import (
     softmax,
 )
 from signbeam.classifiers.confidence import Trial, calibrate, chances, choose_threshold
-from signbeam.classifiers.looks import MOST_LOOKS, CloserLook, learn_alignment
 from signbeam.classifiers.ridge import Scorer
 from signbeam.classifiers.trials import TRIALS, Trials
 from signbeam.features.description import Description
@@ -27,8 +27,9 @@ from signbeam.records import FALSE_DETECTION, false_index
 from signbeam.training.augmenting import scramble
 
 _ROWS_AT_ONCE = 512
-_CROPS_FOR_ALIGNMENT = 4000
 _CROPS_FOR_A_SCRAMBLE = 6
+# From the third on, each look is zoomed and shifted by these shares of the box.
+_NUDGES = ((1.06, 0.015), (0.94, -0.015), (1, 0.03))
 # One look settles a crop from the confidence above which more looks change at most these shares of results.
 _KNOWN_CHANGED, _UNKNOWN_CHANGED = 1e-4, 0.01
 _DOUBTS = np.array([None, "low confidence", "unlike any known type"], object)
@@ -38,7 +39,7 @@ class Discriminant(Classifier):
     kind: Literal["discriminant"] = "discriminant"
     target_precision: float = Field(0.999, ge=0.5, lt=1)
     ridge: float = Field(0.01, ge=0.001)
-    looks: int = Field(4, ge=1, le=MOST_LOOKS)
+    looks: int = Field(4, ge=1, le=2 + len(_NUDGES))
 
     def task_count(self, data: TrainingSet) -> int:
         return TRIALS + -(-len(_sources(data).typical) // _ROWS_AT_ONCE)
@@ -48,16 +49,16 @@ class Discriminant(Classifier):
         if task < TRIALS:
             return self._trials(data).sums(task)
         sources = _sources(data)
-        look_closer = CloserLook(_alignment(data), sources.column_types < 0, self.looks)
         crops = sources.crops(sources.typical[(task - TRIALS) * _ROWS_AT_ONCE :][:_ROWS_AT_ONCE])
         shown = {"looks": crops}
         if FALSE_DETECTION not in data.labels:
             shown["scrambled"] = scramble(crops[::_CROPS_FOR_A_SCRAMBLE], np.random.default_rng([data.seed, task]))
-        firsts = {name: sources.describe(some) for name, some in shown.items()}
-        return {
-            name: np.array([first, look_closer(first, shown[name], sources.describe)], np.float16)
-            for name, first in firsts.items()
-        }
+
+        def both_depths(some: Crops) -> Array:
+            first = sources.describe.as_posed(aligned := sources.describe.align(some))
+            return np.array([first, self._look_closer(first, aligned, sources.describe)], np.float16)
+
+        return {name: both_depths(some) for name, some in shown.items()}
 
     def assemble(self, data: TrainingSet, solutions: Sequence[Arrays]) -> Fitted:
         looks = np.concatenate([each["looks"] for each in solutions[TRIALS:]], axis=1)
@@ -82,12 +83,11 @@ class Discriminant(Classifier):
             caught = (quick_unknown < settled) & (close_unknown < threshold)
             expected["unknown_caught"] = float(np.average(caught, weights=unknown[1].weights))
         limits = np.array([threshold, settled, sharpness], np.float32)
-        arrays |= {"alignment": _alignment(data), "calibrations": calibrations, "limits": limits}
+        arrays |= {"calibrations": calibrations, "limits": limits}
         return Fitted(arrays, expected, self._warnings(right[accepted]))
 
     def judge(self, arrays: Arrays, labels: Sequence[str]) -> Judge:
         score, (threshold, settled, sharpness) = Scorer(arrays, false_index(labels)), arrays["limits"]
-        look_closer = CloserLook(arrays["alignment"], arrays["owners"] < 0, self.looks)
 
         def weigh(rows: Floats, look: int) -> tuple[Floats, Array]:
             cosines, evidence = score(rows)
@@ -99,13 +99,24 @@ class Discriminant(Classifier):
             return probabilities, (1 - false) * (1 - known) > np.maximum(1 - right, np.minimum(false, 1 - false))
 
         def judge(crops: Crops, describe: Description) -> Judgement:
-            rows = describe(crops)
+            rows = describe.as_posed(crops := describe.align(crops))
             probabilities, strange = weigh(rows, 0)
             if len(open_ := np.flatnonzero(probabilities.max(axis=1) < settled)):
-                probabilities[open_], strange[open_] = weigh(look_closer(rows[open_], crops[open_], describe), 1)
+                closer = self._look_closer(rows[open_], crops[open_], describe)
+                probabilities[open_], strange[open_] = weigh(closer, 1)
             return Judgement(probabilities, _DOUBTS[(probabilities.max(axis=1) < threshold) * (1 + strange)])
 
         return judge
+
+    def _look_closer(self, first: Floats, aligned: Crops, describe: Description) -> Floats:
+        """The mean of the `first` rows and those of the further looks.
+
+        One is at the box as given, since a half-hidden sign can mislead the alignment. The rest are aligned once more.
+        """
+        again = describe.align(aligned)
+        nudged = (again.moved(np.array([[[zoom, 0, shift], [0, zoom, shift]]])) for zoom, shift in _NUDGES)
+        views = [replace(aligned, poses=None), *nudged][: self.looks - 1]
+        return sum(map(describe.as_posed, views), first) / np.float32(self.looks)
 
     def _trials(self, data: TrainingSet) -> Trials:
         return data.memo.get("trials", lambda: Trials(data, _sources(data), self.ridge))
@@ -122,17 +133,6 @@ class Discriminant(Classifier):
 def _sources(data: TrainingSet) -> Sources:
     assert data.sources is not None
     return data.sources
-
-
-def _alignment(data: TrainingSet) -> Floats:
-    def learn() -> Floats:
-        sources, random = _sources(data), np.random.default_rng(data.seed)
-        signs = sources.typical[data.types[sources.typical] != false_index(data.labels)]
-        crops = sources.crops(random.choice(signs if len(signs) else sources.typical, _CROPS_FOR_ALIGNMENT))
-        return learn_alignment(crops, sources.describe, sources.column_types < 0, random)
-
-    inherited = _sources(data).inherited
-    return inherited["alignment"] if inherited else data.memo.get("alignment", learn)
 
 
 def _above_all_but(confidence: Floats, changed: Array, share: float) -> float:

@@ -12,6 +12,8 @@ import numpy as np
 
 from signbeam import simd
 from signbeam.arrays import Array, Arrays, Floats, kernel
+from signbeam.columns import mean_in_group
+from signbeam.features.detail import DETAILS
 from signbeam.products import Affine
 
 # Whitening adds this share of the mean scatter to every direction.
@@ -33,6 +35,8 @@ EVIDENCE = (
     "lead of that cosine over the best type's",
     "lead of that share over the best type's",
 )
+# What is known besides, which says what evidence to expect of a crop that is of the type.
+CONTEXT = ("the type's usual log of the cosine's gap to 1", *(f"detail {index + 1}" for index in range(DETAILS)))
 
 
 def sum_up(batches: Iterable[tuple[Floats, Array]], centre: Floats, type_count: int) -> Arrays:
@@ -55,7 +59,7 @@ def _row_starts(width: int) -> Array:
     return np.append(0, np.cumsum(np.minimum((np.arange(width) // _BAND + 1) * _BAND, width)))
 
 
-def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array, owners: Array) -> Arrays:
+def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array) -> Arrays:
     """A scorer that gives no weight to the `hidden` columns. Types without rows get no direction."""
     from scipy.linalg import cho_solve
 
@@ -82,7 +86,7 @@ def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array, owner
         "means": means + mean + centre,
         "seen": ~hidden,
     }
-    return {name: array.astype(np.float32) for name, array in arrays.items()} | {"owners": owners}
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
 @kernel
@@ -129,7 +133,7 @@ class Scorer:
         return np.column_stack([owned.argmax(axis=1), owned.argmax(axis=1) + owned.sum(axis=1)])
 
     def __call__(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Each row's cosine with each sign type, and the EVIDENCE for its best guess."""
+        """Each row's cosine with each sign type, and the EVIDENCE and then the CONTEXT of its best guess."""
         whitened, tiny = self._whitened(rows), np.float32(1e-6)
         along, length = self._along(whitened), np.sqrt((whitened * whitened).sum(axis=1)) + tiny
         cosines = np.clip(along / length[:, None], -2, 1)
@@ -152,9 +156,20 @@ class Scorer:
         )
         reach = np.minimum(first * length / centre, 1)
         leads = np.maximum(clutter - [first, reach], 0) * np.float32(self.false is not None)
+        details = np.zeros((DETAILS, len(rows)), np.float32)
+        details[: len(self.arrays["details"])] = 10 * rows[:, self.arrays["details"]].T
+        context = self.arrays["usual_gaps"][best], *details
         return cosines, np.column_stack(
-            [first, others.max(axis=1), reach, *np.log(ratios), *(10 * gaps[:2]), *clutter, *leads]
+            [first, others.max(axis=1), reach, *np.log(ratios), *(10 * gaps[:2]), *clutter, *leads, *context]
         )
+
+
+def with_usual_gaps(arrays: Arrays, rows: Floats, types: Array) -> Arrays:
+    """Adds how far from its centre each type's training rows point. Some types are far more alike than others."""
+    whitened, centres = rows @ arrays["weights"] + arrays["bias"], arrays["centres"][types]
+    lengths = np.linalg.norm(whitened, axis=1) * np.linalg.norm(centres, axis=1) + 1e-12
+    gaps, count = np.log(1.001 - np.minimum((whitened * centres).sum(axis=1) / lengths, 1)), len(arrays["centres"])
+    return arrays | {"usual_gaps": np.nan_to_num(mean_in_group(types, gaps, count)).astype(np.float32)}
 
 
 @kernel

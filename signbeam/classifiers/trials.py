@@ -12,12 +12,17 @@ import numpy as np
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.base import FOLDS, Sources, TrainingSet, fit_sharpness
 from signbeam.classifiers.confidence import HeldOut, Trial
-from signbeam.classifiers.ridge import EVIDENCE, Scorer, solve_ridge, sum_up
+from signbeam.classifiers.ridge import CONTEXT, EVIDENCE, Scorer, solve_ridge, sum_up, with_usual_gaps
+from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
+from signbeam.features.detail import DETAILS
 from signbeam.records import FALSE_DETECTION, false_index
 
 TRIALS = 2 * FOLDS
+_REAL = TRIALS  # the real model, as a trial that lacks nothing
 _ROWS_AT_ONCE = 4096
+# The rows that show how alike a type's crops are: at most so many of a type in a fold, and about so many in all.
+_SAMPLED_OF_A_TYPE, _SAMPLED = 24, 8000
 _KNOWN, _UNKNOWN, _FAMILIAR = range(3)
 
 
@@ -27,53 +32,46 @@ class Trials:
         self._centre = data.shards[0]().mean(axis=0)
         self._false = false_index(data.labels)
         # False detections are never an unknown type. Nor is -1, which marks the columns of no type.
-        signs = np.flatnonzero(np.array(data.labels) != FALSE_DETECTION)
+        signs, random = np.flatnonzero(np.array(data.labels) != FALSE_DETECTION), np.random.default_rng(data.seed)
         self._fifths = np.full(len(data.labels) + 1, -1)
-        self._fifths[np.random.default_rng(data.seed).permutation(signs)] = np.arange(len(signs)) % FOLDS
+        self._fifths[random.permutation(signs)] = np.arange(len(signs)) % FOLDS
+        order = random.permutation(len(data.types))
+        share = np.clip(_SAMPLED // FOLDS // len(data.labels), 2, _SAMPLED_OF_A_TYPE)
+        self._sampled = np.sort(order[rank_within((FOLDS * data.types + data.folds)[order]) < share])
 
     def sums(self, trial: int) -> Arrays:
-        """Of a fold's rows or, for the later trials, of the further rows that each lacks."""
+        """Of a fold's rows, with a sample of them, or for the later trials of the further rows that each lacks."""
         in_fold = self._data.folds == trial % FOLDS
         chosen = in_fold if trial < FOLDS else ~in_fold & (self._fifths[self._data.types] == trial - FOLDS)
-        return sum_up(self._batches(np.flatnonzero(chosen)), self._centre, len(self._data.labels))
+        sums = sum_up(self._batches(np.flatnonzero(chosen)), self._centre, len(self._data.labels))
+        if trial < FOLDS and len(sampled := self._sampled[in_fold[self._sampled]]):
+            return sums | {"sample": self._sources.rows(sampled).astype(np.float16), "sampled": sampled}
+        return sums
 
     def run(self, sums: Sequence[Arrays], looks: Array, scrambled: Array) -> tuple[Arrays, list[HeldOut], float]:
         """The real model, what held-out crops show at each depth of look, and how sharply cosines tell types apart.
 
         `looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all.
         """
-        data, sources = self._data, self._sources
-        whole = {name: reduce(np.add, (each[name] for each in sums[:FOLDS])) for name in sums[0]}
-        types, folds = data.types[sources.typical], data.folds[sources.typical]
-        cosines = np.zeros((3, 2, len(types), len(data.labels)), np.float32)
-        evidence, tried = np.zeros((3, 2, len(types), len(EVIDENCE)), np.float32), np.zeros((3, len(types)), bool)
-        clutter = np.full((*scrambled.shape[:2], len(EVIDENCE)), np.nan, np.float32)
+        real, *models = self._solve_all(sums)
+        types, folds = self._data.types[self._sources.typical], self._data.folds[self._sources.typical]
+        width, tried = len(EVIDENCE) + len(CONTEXT), np.zeros((3, len(types)), bool)
+        cosines = np.zeros((3, 2, len(types), len(self._data.labels)), np.float32)
+        evidence = np.zeros((3, 2, len(types), width), np.float32)
+        clutter = np.full((*scrambled.shape[:2], width), np.nan, np.float32)
 
-        def solve(trial: int) -> Arrays:
-            if trial == TRIALS:
-                return solve_ridge(
-                    whole, self._centre, self._ridge, np.zeros(looks.shape[2], bool), sources.column_types
-                )
-            fold, lacks_types = trial % FOLDS, trial >= FOLDS
-            left = {name: whole[name] - sums[fold][name] for name in whole}
-            hidden = sources.column_folds == fold
-            if lacks_types:
-                left = {name: np.subtract(total, sums[trial][name], out=total) for name, total in left.items()}
-                hidden |= self._fifths[sources.column_types] == fold
-            if np.count_nonzero(left["counts"]) < 2:
-                return {}
-            score = Scorer(solve_ridge(left, self._centre, self._ridge, hidden, sources.column_types), self._false)
-            present = (folds == fold) & (left["counts"][types] > 0)
-            shown = {_FAMILIAR: present, _UNKNOWN: self._fifths[types] == fold} if lacks_types else {_KNOWN: present}
+        def try_out(trial: int) -> None:
+            fold, score = trial % FOLDS, Scorer(models[trial], self._false)
+            present = (folds == fold) & (np.count_nonzero(models[trial]["centres"], axis=1) > 0)[types]
+            shown = {_KNOWN: present} if trial < FOLDS else {_FAMILIAR: present, _UNKNOWN: self._fifths[types] == fold}
             for kind, rows in shown.items():
                 tried[kind, rows] = True
                 for look in range(2):
                     cosines[kind, look, rows], evidence[kind, look, rows] = score(looks[look, rows].astype("f"))
-            if not lacks_types:
+            if trial < FOLDS:
                 clutter[:, fold::FOLDS] = [score(rows[fold::FOLDS].astype("f"))[1] for rows in scrambled]
-            return {}
 
-        arrays = on_all_cores(solve, range(TRIALS, -1, -1))[0]
+        on_all_cores(try_out, [trial for trial, model in enumerate(models) if model])
         # Among unknown types the rare count for more, since it is rare types that training misses.
         weights, named = np.ones(tried.shape), cosines.argmax(axis=3) == types
         weights[_UNKNOWN] = np.bincount(types)[types] ** -0.5
@@ -90,7 +88,32 @@ class Trials:
             for look, rows in enumerate(clutter)
         ]
         signs = tried[_KNOWN] & is_sign
-        return arrays, held_out, fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
+        return real, held_out, fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
+
+    def _solve_all(self, sums: Sequence[Arrays]) -> list[Arrays]:
+        """The real model and then each trial's, which is empty when it has fewer than two types left."""
+        data, sources = self._data, self._sources
+        whole = {name: reduce(np.add, (each[name] for each in sums[:FOLDS])) for name in ("gram", "totals", "counts")}
+        sample, sampled = (np.concatenate([one[name] for one in sums if name in one]) for name in ("sample", "sampled"))
+        columns = {"owners": sources.column_types, "details": np.flatnonzero(sources.details)[:DETAILS]}
+
+        def solve(trial: int) -> Arrays:
+            left = whole
+            for lacking in () if trial == _REAL else sorted({trial % FOLDS, trial}):
+                left = {name: total - sums[lacking][name] for name, total in left.items()}
+            if trial != _REAL and np.count_nonzero(left["counts"]) < 2:
+                return {}
+            hidden = self._lacks(trial, sources.column_folds, sources.column_types)
+            arrays = solve_ridge(left, self._centre, self._ridge, hidden) | columns
+            kept = ~self._lacks(trial, data.folds[sampled], data.types[sampled])
+            return with_usual_gaps(arrays, sample[kept].astype("f"), data.types[sampled[kept]])
+
+        return on_all_cores(solve, [_REAL, *range(TRIALS)])
+
+    def _lacks(self, trial: int, folds: Array, types: Array) -> Array:
+        """Which rows or words, of these folds and types, a trial lacks."""
+        lacking: Array = (folds == trial % FOLDS) | ((self._fifths[types] == trial % FOLDS) & (trial >= FOLDS))
+        return lacking & (trial != _REAL)
 
     def _batches(self, rows: Array) -> Iterator[tuple[Floats, Array]]:
         for start in range(0, len(rows), _ROWS_AT_ONCE):

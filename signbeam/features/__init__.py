@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from signbeam.features.detail import Detail
 from signbeam.features.gist import Gist
 from signbeam.features.hog import Hog
 from signbeam.features.icf import Icf
@@ -12,4 +13,4 @@ from signbeam.features.matches import Matches
 from signbeam.features.tints import Tints
 from signbeam.features.words import Words
 
-AnyFeature = Annotated[Gist | Hog | Icf | Lbp | Matches | Tints | Words, Field(discriminator="kind")]
+AnyFeature = Annotated[Detail | Gist | Hog | Icf | Lbp | Matches | Tints | Words, Field(discriminator="kind")]

@@ -1,4 +1,4 @@
-"""A recipe's features side by side, as one row for each crop."""
+"""A recipe's features side by side, as one row for each crop, once it is aligned."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from signbeam.alignment import Aligner
 from signbeam.arrays import Arrays, Floats
 from signbeam.features.base import Feature
 from signbeam.patches import Crops
@@ -16,7 +17,7 @@ _CROPS_AT_ONCE = 32
 
 class Description:
     def __init__(self, features: Sequence[Feature], codebook: Arrays) -> None:
-        self._features = features
+        self._features, self.align = features, Aligner(codebook)
         self._describers = [feature.describer(codebook) for feature in features]
 
     @cached_property
@@ -37,6 +38,9 @@ class Description:
         return parts
 
     def __call__(self, crops: Crops) -> Floats:
+        return self.as_posed(self.align(crops))
+
+    def as_posed(self, crops: Crops) -> Floats:
         rows = np.empty((len(crops), 0), np.float32)
         for start in range(0, len(crops), _CROPS_AT_ONCE):
             parts = self._parts(crops[start : start + _CROPS_AT_ONCE])

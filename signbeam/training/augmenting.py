@@ -52,11 +52,12 @@ class Augmentation(Settings):
                 image = _smear(image, (box[2:] - box[:2]).max() * random.uniform(0.04, 0.16), random.normal(0, 0.6))
             images.append(image)
         packed = Crops.pack(images, boxes)
-        return Crops(packed.pixels, packed.layout, packed.boxes, self._poses(len(crops), random))
+        return Crops(packed.pixels, packed.layout, packed.boxes, self.poses(len(crops), random))
 
-    def _poses(self, count: int, random: np.random.Generator) -> Array:
+    def poses(self, count: int, random: np.random.Generator, width: float = 1) -> Array:
+        """Random poses within `width` times the settings' spans."""
         spans = np.radians(self.turn), self.zoom, self.stretch, self.shear, self.shift, self.shift
-        turn, zoom, stretch, shear, right, down = (random.uniform(-1, 1, (count, 6)) * spans).T
+        turn, zoom, stretch, shear, right, down = (random.uniform(-width, width, (count, 6)) * spans).T
         wide, tall, cos, sin = np.exp(zoom + stretch), np.exp(zoom - stretch), np.cos(turn), np.sin(turn)
         rows = [wide * cos, tall * (shear * cos - sin), right], [wide * sin, tall * (shear * sin + cos), down]
         return np.array(rows).transpose(2, 0, 1)

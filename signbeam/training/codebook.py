@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from signbeam.alignment import Aligner, learn_alignment
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.crops import load_crops
 from signbeam.features.matches import Matches
 from signbeam.features.words import Words
+from signbeam.patches import Crops
+from signbeam.recipes import Recipe
 from signbeam.records import FALSE_DETECTION
 from signbeam.training.kmeans import kmeans
 from signbeam.training.outlines import on_sign
 
+_CROPS_FOR_ALIGNMENT, _COPIES_FOR_ALIGNMENT = 10_000, 10
 _CROPS_FOR_A_SPACE = 1000
 _CROPS_FOR_A_PART = 600
 _DESCRIPTORS_FOR_A_WORD = 300
@@ -26,13 +30,15 @@ def part_size(feature: Words, label: str, type_count: int) -> int:
     return min(feature.words_per_type, max(feature.most_words // type_count, _FEWEST_WORDS))
 
 
-def learn_space(feature: Words, examples: pa.Table, random: np.random.Generator) -> Arrays:
-    """What all parts share."""
-    if not isinstance(feature, Matches):
-        return {}
-    return feature.learn_space(
-        _patches(feature, examples.take(random.permutation(len(examples))[:_CROPS_FOR_A_SPACE])), random
-    )
+def learn_space(recipe: Recipe, examples: pa.Table, random: np.random.Generator) -> Arrays:
+    """What all parts share: the alignment, and the projection of the descriptors."""
+    space: Arrays = {}
+    if recipe.alignment_steps:
+        space = learn_alignment(_signs_for_alignment(examples, random), recipe.alignment_steps, random)
+    if isinstance(feature := recipe.words, Matches):
+        some = examples.take(random.permutation(len(examples))[:_CROPS_FOR_A_SPACE])
+        space |= feature.learn_space(_patches(feature, space, some), random)
+    return space
 
 
 def learn_part(
@@ -53,13 +59,13 @@ def learn_part(
 
 
 def learn_standard(
-    feature: Words, types: Sequence[tuple[pa.Table, str | None]], count: int, random: np.random.Generator
+    feature: Words, space: Arrays, types: Sequence[tuple[pa.Table, str | None]], count: int, random: np.random.Generator
 ) -> Arrays:
     """Words from all types together, each in proportion to its examples."""
     wanted = count * _DESCRIPTORS_FOR_A_STANDARD_WORD
     share = 3 * wanted / len(feature.points()) / sum(len(examples) for examples, _ in types)
     samples = [(examples.slice(0, int(share * len(examples)) + 1), family) for examples, family in types]
-    descriptors = np.concatenate([_descriptors(feature, {}, *sample)[0] for sample in samples])
+    descriptors = np.concatenate([_descriptors(feature, space, *sample)[0] for sample in samples])
     words = kmeans(random.permutation(descriptors)[:wanted], count, random)
     return {"words": words, "word_folds": np.full(len(words), -1)}
 
@@ -81,12 +87,21 @@ def part_of(codebook: Arrays, owner: int) -> Arrays:
     }
 
 
-def _patches(feature: Words, examples: pa.Table) -> Floats:
-    return load_crops(examples).crops.patches(feature.side, feature.margin)
+def _signs_for_alignment(examples: pa.Table, random: np.random.Generator) -> Crops:
+    """Clutter has no pose to learn. A type's share goes with the square root of its examples."""
+    labels, types, counts = np.unique(examples["label"].to_numpy(), return_inverse=True, return_counts=True)
+    weights = (counts**-0.5 * ((labels != FALSE_DETECTION) | (len(labels) == 1)))[types]
+    wanted = min(_CROPS_FOR_ALIGNMENT, _COPIES_FOR_ALIGNMENT * len(examples))
+    rows, places = np.unique(random.choice(len(types), wanted, p=weights / weights.sum()), return_inverse=True)
+    return load_crops(examples.take(rows)).crops[places]
+
+
+def _patches(feature: Words, space: Arrays, examples: pa.Table) -> Floats:
+    return Aligner(space)(load_crops(examples).crops).patches(feature.side, feature.margin)
 
 
 def _descriptors(feature: Words, space: Arrays, examples: pa.Table, family: str | None) -> tuple[Floats, Array, Array]:
     """Those on the sign, and the row and the point of each."""
     mask = on_sign(feature.points(), examples["outline"].to_pylist(), family)
     rows, points = np.nonzero(mask)
-    return feature.descriptors(_patches(feature, examples), space)[mask], rows, points
+    return feature.descriptors(_patches(feature, space, examples), space)[mask], rows, points

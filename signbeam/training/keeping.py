@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from signbeam.arrays import Array
+from signbeam.columns import rank_within
 from signbeam.records import FALSE_DETECTION
 from signbeam.training.sampling import fair_share
 
@@ -25,11 +25,3 @@ def examples_to_keep(examples: pa.Table, budget: int = MAX_KEPT) -> pa.Table:
     share = fair_share(counts[~is_clutter].tolist(), budget - clutter)
     kept = order[rank_within(types[order]) < np.where(is_clutter, clutter, share)[types[order]]]
     return examples.take(np.sort(kept))
-
-
-def rank_within(groups: Array) -> Array:
-    """How many earlier rows each row's group has."""
-    order = np.argsort(groups, kind="stable")
-    ranks = np.empty(len(groups), np.int64)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks

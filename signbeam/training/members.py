@@ -14,6 +14,7 @@ from signbeam.classifiers.base import Fitted, Sources, TrainingSet
 from signbeam.cores import on_all_cores
 from signbeam.crops import load_crops
 from signbeam.features.description import Description
+from signbeam.features.detail import Detail
 from signbeam.features.words import Words
 from signbeam.memo import Memo
 from signbeam.model_files import Member
@@ -26,8 +27,10 @@ _ROWS_IN_SHARD = 1024
 _MOST_TYPICAL = 24_000
 # Corrections are rare and clutter is varied, so they get this many times the usual copies.
 _CORRECTION_EMPHASIS, _CLUTTER_EMPHASIS = 16, 4
+# Alignment undoes a copy's pose, so it is then moved again by this share of the usual spans.
+_UNSTEADINESS = 0.7
 
-STEPS = {"words": "Learning words", "describe": "Describing crops", "solve": "Fitting"}
+STEPS = {"space": "Learning poses", "words": "Learning words", "describe": "Describing crops", "solve": "Fitting"}
 
 
 class MemberTraining:
@@ -54,6 +57,8 @@ class MemberTraining:
         self._sources, self._altered = sources[order], order >= len(examples)
 
     def task_count(self, step: str) -> int:
+        if step == "space":
+            return 0 if self._parent else 1
         if step == "words":
             return 0 if self.recipe.words is None else len(self.labels) if self.recipe.words.modular else 1
         if step == "describe":
@@ -61,6 +66,8 @@ class MemberTraining:
         return self.recipe.classifier.task_count(self._training_set())
 
     def run(self, step: str, task: int) -> Arrays:
+        if step == "space":
+            return codebook.learn_space(self.recipe, self.examples, self._random("space"))
         if step == "words":
             assert self.recipe.words is not None
             return self._learn_words(self.recipe.words, task)
@@ -70,9 +77,9 @@ class MemberTraining:
 
     def codebook(self) -> Arrays:
         if (feature := self.recipe.words) is None:
-            return {}
+            return self._space()
         return self._memo.get(
-            "codebook", lambda: codebook.join_parts(self._space(feature), self._results("words"), feature.modular)
+            "codebook", lambda: codebook.join_parts(self._space(), self._results("words"), feature.modular)
         )
 
     def assemble(self) -> Fitted:
@@ -95,10 +102,10 @@ class MemberTraining:
         commonest = max(sorted(seen), key=seen.__getitem__, default=None)
         return catalogue.get(self.labels[index], {}).get("family") or commonest
 
-    def _space(self, feature: Words) -> Arrays:
+    def _space(self) -> Arrays:
         if self._parent:
             return codebook.space_of(self._parent.codebook)
-        return self._memo.get("space", lambda: codebook.learn_space(feature, self.examples, self._random("space")))
+        return self._memo.get("space", lambda: self._load("space", 0))
 
     def _learn_words(self, feature: Words, task: int) -> Arrays:
         label, sizes = (
@@ -109,9 +116,9 @@ class MemberTraining:
             return codebook.part_of(self._parent.codebook, self._parent.labels.index(label) if feature.modular else -1)
         if not feature.modular:
             types = [(self._of_type(index), family) for index, family in enumerate(self.families)]
-            return codebook.learn_standard(feature, types, sum(sizes), self._random("standard"))
+            return codebook.learn_standard(feature, self._space(), types, sum(sizes), self._random("standard"))
         examples, family, random = self._of_type(task), self.families[task], self._random(f"words of {label}")
-        return codebook.learn_part(feature, self._space(feature), examples, family, sizes[task], random)
+        return codebook.learn_part(feature, self._space(), examples, family, sizes[task], random)
 
     def _crops(self, rows: Array) -> Crops:
         distinct, positions = np.unique(self._sources[rows], return_inverse=True)
@@ -122,7 +129,11 @@ class MemberTraining:
         crops, altered, describe = self._crops(rows), self._altered[rows], self._description()
         values = np.empty((len(rows), describe.blocks[-1].stop), np.float16)
         if altered.any():
-            values[altered] = describe(self.recipe.augmentation.alter(crops[altered], self._random(f"shard {shard}")))
+            augmentation, random = self.recipe.augmentation, self._random(f"shard {shard}")
+            copies = describe.align(augmentation.alter(crops[altered], random))
+            if self.recipe.alignment_steps:
+                copies = copies.moved(augmentation.poses(len(copies), random, _UNSTEADINESS))
+            values[altered] = describe.as_posed(copies)
         if not altered.all():
             values[~altered] = describe(crops[~altered])
         return values
@@ -146,10 +157,12 @@ class MemberTraining:
         if self.recipe.words:
             words = describe.blocks[self.recipe.features.index(self.recipe.words)]
             column_types[words], column_folds[words] = self.codebook()["word_types"], self.codebook()["word_folds"]
+        details = np.zeros(len(column_types), bool)
+        for feature, block in zip(self.recipe.features, describe.blocks, strict=True):
+            details[block] = isinstance(feature, Detail)
         signs, folds, typical = (self.examples[name].to_numpy()[self._sources] for name in ("sign", "fold", "typical"))
         typical = np.flatnonzero(~self._altered & (typical | ~typical.any()))
         typical = np.sort(self._random("typical").permutation(typical)[:_MOST_TYPICAL])
-        inherited = self._parent.classifier if self._parent else {}
         return TrainingSet(
             self.labels,
             self.families,
@@ -158,5 +171,5 @@ class MemberTraining:
             folds,
             [partial(self._shard, shard) for shard in range(self.task_count("describe"))],
             self.recipe.seed,
-            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, inherited),
+            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, details),
         )
