@@ -1,6 +1,6 @@
 """Turn, stretch and move each crop's view to where the sign is, before it is described.
 
-    upright = Aligner(learn_alignment(crops, steps=2, random=random))(crops)
+    upright = Aligner(learn_alignment(crops, 2, Augmentation(), random))(crops)
 
 Altered copies have known poses, so ridge regression can learn from a HOG how to undo one. Each step learns from what
 the steps before it left over, as in the supervised descent method. It needs no labels but "this is a sign".
@@ -39,9 +39,8 @@ class Aligner:
         return crops
 
 
-def learn_alignment(crops: Crops, steps: int, random: np.random.Generator) -> Arrays:
+def learn_alignment(crops: Crops, steps: int, altering: Augmentation, random: np.random.Generator) -> Arrays:
     """The second round starts from the poses that the first found, since the boxes themselves are rough."""
-    altering = Augmentation()
     copies, offsets = altering.alter(crops, random), altering.poses(len(crops), random, _WIDTH)
     first = _learn_steps(replace(copies, poses=None), offsets, steps)
     return _learn_steps(replace(copies, poses=Aligner(first)(crops).poses), offsets, steps)

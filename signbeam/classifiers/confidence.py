@@ -18,8 +18,9 @@ from signbeam.classifiers.ridge import CONTEXT, EVIDENCE
 # The shares of a survey that are taken to be of types the model never saw, and to be clutter when training had none.
 # Both are fitted at a larger share.
 _UNKNOWN_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.005, 0.005, 0.1
-# The threshold aims to send this share of them to review, within a budget of known signs.
-_UNKNOWN_CAUGHT = 0.97
+# The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
+_AIMS = ((0.97, 0.1), (0.9, 0.5))
+# Those must also fit a budget, which grows with the model's mistakes.
 _REVIEWS_FOR_A_MISTAKE = 6
 _SMALLEST_BUDGET = 0.01
 _UNSEEN_MISTAKES = 2  # A small training set can be lucky.
@@ -130,10 +131,11 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     threshold = min(confidence[order[allowed[-1]]] if len(allowed) else 1.0, 1 - _CLEAR * (1 - target))
     if len(unknown.weights) and len(right):
         strangers = unknown.outcome(calibration)[0]
-        caught = np.quantile(strangers, _UNKNOWN_CAUGHT, weights=unknown.weights, method="inverted_cdf")
         mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
         budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), _SMALLEST_BUDGET)
-        threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, 0.5))))
+        for aim, worth in _AIMS:
+            caught = np.quantile(strangers, aim, weights=unknown.weights, method="inverted_cdf")
+            threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, worth))))
     return float(max(threshold, 0.5))
 
 

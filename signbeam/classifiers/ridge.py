@@ -130,6 +130,8 @@ class Scorer:
         owned = self.arrays["owners"] == np.arange(len(self._lengths))[:, None]
         if not self.arrays["means"].shape == owned.shape == (len(owned), len(self.arrays["weights"])):
             raise ValueError("the means do not fit the weights")
+        if self.arrays["usual_gaps"].shape != self._lengths.shape:
+            raise ValueError("the usual gaps do not fit the types")
         return np.column_stack([owned.argmax(axis=1), owned.argmax(axis=1) + owned.sum(axis=1)])
 
     def __call__(self, rows: Floats) -> tuple[Floats, Floats]:

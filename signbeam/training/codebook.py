@@ -34,7 +34,8 @@ def learn_space(recipe: Recipe, examples: pa.Table, random: np.random.Generator)
     """What all parts share: the alignment, and the projection of the descriptors."""
     space: Arrays = {}
     if recipe.alignment_steps:
-        space = learn_alignment(_signs_for_alignment(examples, random), recipe.alignment_steps, random)
+        signs = _signs_for_alignment(examples, random)
+        space = learn_alignment(signs, recipe.alignment_steps, recipe.augmentation, random)
     if isinstance(feature := recipe.words, Matches):
         some = examples.take(random.permutation(len(examples))[:_CROPS_FOR_A_SPACE])
         space |= feature.learn_space(_patches(feature, space, some), random)
