@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from signbeam.arrays import Array, Arrays, Floats
+from signbeam.cores import on_all_cores
 from signbeam.features.hog import hog
 from signbeam.patches import Crops, square
 from signbeam.products import Affine
@@ -53,7 +54,8 @@ def _learn_steps(upright: Crops, offsets: Array, count: int) -> Arrays:
     for _ in range(count):
         undoing = (np.linalg.inv(square(offsets)) - np.eye(3))[:, :2].reshape(-1, 6).astype(np.float32)
         moved = upright.moved(offsets)
-        rows = np.vstack([_outline(moved[at : at + _CROPS_AT_ONCE]) for at in range(0, len(moved), _CROPS_AT_ONCE)])
+        batches = [moved[start : start + _CROPS_AT_ONCE] for start in range(0, len(moved), _CROPS_AT_ONCE)]
+        rows = np.vstack(on_all_cores(_outline, batches))
         rows -= (mean := rows.mean(axis=0))
         gram = rows.T @ rows
         gram[np.diag_indices(len(gram))] += _RIDGE * np.trace(gram) / len(gram) + 1e-3
