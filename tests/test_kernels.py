@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from signbeam.classifiers.ridge import Scorer, solve_ridge, sum_up
+from signbeam.classifiers.ridge import Scorer, solve_ridge, sum_up, with_usual_gaps
 from signbeam.features.gradients import polar_gradients
 from signbeam.features.sift import dense_sift
 from signbeam.matching import SCALE, Matcher
@@ -57,6 +57,11 @@ def test_chosen_descriptors_are_those_of_the_whole_grid():
     assert (dense_sift(planes, 4, 4, points) == dense_sift(planes, 4, 4)[:, points]).all()
 
 
+def cosines_of(arrays, rows, types):
+    columns = {"owners": np.full(rows.shape[1], -1), "details": np.zeros(0, int)}
+    return Scorer(with_usual_gaps(arrays | columns, rows, types), None)(rows)[0]
+
+
 def test_ridge_from_sums_spans_what_scikit_learn_fits():
     from sklearn.linear_model import Ridge
 
@@ -65,12 +70,12 @@ def test_ridge_from_sums_spans_what_scikit_learn_fits():
     rows = (random.normal(size=(4, 32))[types] + random.normal(size=(400, 32)) + 5).astype("f")
     hidden, centre = np.arange(32) < 6, rows[0]
     sums = sum_up([(rows[:150], types[:150]), (rows[150:], types[150:])], centre, 4)
-    arrays = solve_ridge(sums, centre, 0.1, hidden, np.full(32, -1))
+    arrays = solve_ridge(sums, centre, 0.1, hidden)
     expected = Ridge(0.1 * 400 * rows[:, ~hidden].var(axis=0).mean()).fit(rows[:, ~hidden], np.eye(4)[types]).coef_.T
     assert not arrays["weights"][hidden].any()
     found = arrays["weights"][~hidden]
     assert np.allclose(expected @ np.linalg.lstsq(expected, found, rcond=1e-4)[0], found, atol=1e-3)
-    assert (Scorer(arrays, None)(rows)[0].argmax(axis=1) == types).mean() > 0.99
+    assert (cosines_of(arrays, rows, types).argmax(axis=1) == types).mean() > 0.99
 
 
 def test_a_type_whose_rows_are_subtracted_never_wins():
@@ -80,7 +85,7 @@ def test_a_type_whose_rows_are_subtracted_never_wins():
     whole = sum_up([(rows[:250], types[:250]), (rows[250:], types[250:])], rows[0], 4)
     lacking = sum_up([(rows[types == 3], types[types == 3])], rows[0], 4)
     left = {name: whole[name] - lacking[name] for name in whole}
-    cosines, _ = Scorer(solve_ridge(left, rows[0], 0.1, np.zeros(500, bool), np.full(500, -1)), None)(rows)
+    cosines = cosines_of(solve_ridge(left, rows[0], 0.1, np.zeros(500, bool)), rows, types)
     assert (cosines[:, 3] < -1).all() and (cosines.argmax(axis=1) == types)[types < 3].all()
 
 
