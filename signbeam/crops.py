@@ -55,6 +55,12 @@ def load_crops(
     return cut_crops(keys, open_picture, records.boxes(table), min_size, largest_box=largest_box)
 
 
+def crops_at(table: pa.Table, rows: Array) -> Crops:
+    """The crops of these rows, which must all be usable. A row that repeats is decoded once."""
+    distinct, places = np.unique(rows, return_inverse=True)
+    return load_crops(table.take(distinct)).crops[places]
+
+
 def cut_crops(
     keys: Sequence[Any],
     open_picture: Callable[[Any], Picture],

@@ -19,6 +19,8 @@ from signbeam.products import Affine
 # Whitening adds this share of the mean scatter to every direction.
 _SHRINKAGE = 0.2
 _BAND = 384
+# A cosine's gap is measured from here, so that it always has a logarithm.
+_PAST_ONE = 1.001
 # A dim or blurred sign of a known type matches all words less well. An unknown type is sharp, but points elsewhere.
 EVIDENCE = (
     "best cosine",
@@ -151,7 +153,7 @@ class Scorer:
         others[every, best] = -1
         gaps = _gaps(rows, self.arrays["means"], best, self.arrays["seen"].reshape(rows.shape[1]), self._parts)
         ratios = (
-            np.float32(1.001) - first,
+            np.float32(_PAST_ONE) - first,
             length / centre,
             centre / (self._usual_length + tiny),
             gaps[2] + np.float32(1e-3),
@@ -170,7 +172,8 @@ def with_usual_gaps(arrays: Arrays, rows: Floats, types: Array) -> Arrays:
     """Adds how far from its centre each type's training rows point. Some types are far more alike than others."""
     whitened, centres = rows @ arrays["weights"] + arrays["bias"], arrays["centres"][types]
     lengths = np.linalg.norm(whitened, axis=1) * np.linalg.norm(centres, axis=1) + 1e-12
-    gaps, count = np.log(1.001 - np.minimum((whitened * centres).sum(axis=1) / lengths, 1)), len(arrays["centres"])
+    cosines = np.minimum((whitened * centres).sum(axis=1) / lengths, 1)
+    gaps, count = np.log(_PAST_ONE - cosines), len(arrays["centres"])
     return arrays | {"usual_gaps": np.nan_to_num(mean_in_group(types, gaps, count)).astype(np.float32)}
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from signbeam.alignment import Aligner, learn_alignment
 from signbeam.arrays import Array, Arrays, Floats
-from signbeam.crops import load_crops
+from signbeam.crops import crops_at, load_crops
 from signbeam.features.matches import Matches
 from signbeam.features.words import Words
 from signbeam.patches import Crops
@@ -93,8 +93,7 @@ def _signs_for_alignment(examples: pa.Table, random: np.random.Generator) -> Cro
     labels, types, counts = np.unique(examples["label"].to_numpy(), return_inverse=True, return_counts=True)
     weights = (counts**-0.5 * ((labels != FALSE_DETECTION) | (len(labels) == 1)))[types]
     wanted = min(_CROPS_FOR_ALIGNMENT, _COPIES_FOR_ALIGNMENT * len(examples))
-    rows, places = np.unique(random.choice(len(types), wanted, p=weights / weights.sum()), return_inverse=True)
-    return load_crops(examples.take(rows)).crops[places]
+    return crops_at(examples, random.choice(len(types), wanted, p=weights / weights.sum()))
 
 
 def _patches(feature: Words, space: Arrays, examples: pa.Table) -> Floats:

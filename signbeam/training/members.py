@@ -12,7 +12,7 @@ from signbeam.arrays import Array, Arrays, Floats
 from signbeam.catalogue import Catalogue
 from signbeam.classifiers.base import Fitted, Sources, TrainingSet
 from signbeam.cores import on_all_cores
-from signbeam.crops import load_crops
+from signbeam.crops import crops_at
 from signbeam.features.description import Description
 from signbeam.features.detail import Detail
 from signbeam.features.words import Words
@@ -121,8 +121,7 @@ class MemberTraining:
         return codebook.learn_part(feature, self._space(), examples, family, sizes[task], random)
 
     def _crops(self, rows: Array) -> Crops:
-        distinct, positions = np.unique(self._sources[rows], return_inverse=True)
-        return load_crops(self.examples.take(distinct)).crops[positions]
+        return crops_at(self.examples, self._sources[rows])
 
     def _describe(self, shard: int) -> Array:
         rows = np.arange(len(self._sources))[shard * _ROWS_IN_SHARD :][:_ROWS_IN_SHARD]
