@@ -1,24 +1,26 @@
 """Confidence and the threshold, on invented evidence whose truth is known."""
 
 import numpy as np
+import pytest
 
 from signbeam.classifiers.confidence import HeldOut, Trial, calibrate, choose_threshold
-from signbeam.classifiers.ridge import CONTEXT, EVIDENCE
+from signbeam.classifiers.evidence import CONTEXT, EVIDENCE
 
-BLUR = len(EVIDENCE) + 1
+BLUR, WORST = len(EVIDENCE) + 1, EVIDENCE.index("worst region")
 
 
-def crops(seed, shortfall, count=4000, mistaken=0.0):
+def crops(seed, shortfall, count=20_000, mistaken=0.0):
     """Blur lowers the best cosine of known and unknown types alike, by far more than the `shortfall` of the unknown."""
     random, evidence = np.random.default_rng(seed), np.zeros((count, len(EVIDENCE) + len(CONTEXT)), "f")
     evidence[:, BLUR] = random.uniform(0, 4, count)
     evidence[:, 0] = 1 - 0.1 * evidence[:, BLUR] - shortfall + random.normal(0, 0.02, count)
+    evidence[:, WORST] = random.normal(0, 1, count)
     return Trial(False, evidence, np.ones(count, bool), random.random(count) >= mistaken, np.ones(count))
 
 
-def held_out(shortfall, mistaken=0.0):
-    known = crops(0, 0, mistaken=mistaken)
-    return HeldOut(known, crops(1, shortfall, mistaken=1), crops(2, 0), known.evidence[:0])
+def held_out(shortfall, count=20_000, mistaken=0.0):
+    known = crops(0, 0, count, mistaken)
+    return HeldOut(known, crops(1, shortfall, count, 1), crops(2, 0, count), known.evidence[:0])
 
 
 def reviewed(trials, *surveys):
@@ -33,7 +35,16 @@ def test_a_blurred_known_sign_passes_where_a_sharp_unknown_one_does_not():
     assert of_known < 0.02 and of_unknown > 0.9
 
 
-def test_unknown_types_that_cannot_be_told_cost_only_the_budget():
-    for mistaken, budget in ((0, 0.01), (0.01, 0.063)):
-        trials = held_out(0.005, mistaken)
-        assert abs(reviewed(trials, trials.known)[0] - budget) < 0.25 * budget
+def test_one_bad_region_is_enough_to_send_a_twin_to_review():
+    trials, twins = held_out(0.2), crops(3, 0)
+    trials.unknown.evidence[:5000] = crops(4, 0, 5000).evidence
+    trials.unknown.evidence[:5000, WORST] -= 6
+    twins.evidence[:, WORST] -= 6
+    of_known, of_twins = reviewed(trials, crops(5, 0), twins)
+    assert of_known < 0.02 and of_twins > 0.8
+
+
+@pytest.mark.parametrize(("count", "mistaken", "budget"), [(20_000, 0, 0.01), (20_000, 0.01, 0.06), (4000, 0, 0.08)])
+def test_unknown_types_that_cannot_be_told_cost_only_the_budget(count, mistaken, budget):
+    trials = held_out(0.005, count, mistaken)
+    assert reviewed(trials, trials.known)[0] == pytest.approx(budget, rel=0.25)

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from signbeam.classifiers.ridge import Scorer, solve_ridge, sum_up, with_usual_gaps
+from signbeam.classifiers.evidence import Scorer, with_norms
+from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.features.gradients import polar_gradients
 from signbeam.features.sift import dense_sift
 from signbeam.matching import SCALE, Matcher
@@ -58,8 +59,8 @@ def test_chosen_descriptors_are_those_of_the_whole_grid():
 
 
 def cosines_of(arrays, rows, types):
-    columns = {"owners": np.full(rows.shape[1], -1), "details": np.zeros(0, int)}
-    return Scorer(with_usual_gaps(arrays | columns, rows, types), None)(rows)[0]
+    columns = {"owners": np.full(rows.shape[1], -1), "homes": np.zeros((rows.shape[1], 2)), "details": np.zeros(0, int)}
+    return Scorer(with_norms(arrays | columns, rows, types), None)(rows)[0]
 
 
 def test_ridge_from_sums_spans_what_scikit_learn_fits():

@@ -32,7 +32,8 @@ EDITS = [
 
 
 @pytest.fixture
-def folder(model, tmp_path):
+def folder(request, tmp_path):
+    model = request.getfixturevalue(getattr(request, "param", "model"))
     return Path(shutil.copytree(model.folder, tmp_path / "model"))
 
 
@@ -82,6 +83,7 @@ def test_accidents_are_noticed(folder, rounds=80):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("folder", ["model", "default_model"], indirect=True)
 def test_edits_that_keep_the_checksums_right_give_only_clear_errors(folder, rounds=150):
     generator, outcomes = random.Random(0), []
     text, data = (folder / "model.json").read_text(), (folder / "arrays.npz").read_bytes()

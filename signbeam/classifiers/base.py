@@ -25,6 +25,7 @@ class Sources:
     describe: Description
     column_types: Array  # the type and the fold whose crops gave each column's word, or -1
     column_folds: Array
+    column_homes: Floats  # where each column's word is sought, from the patch's centre
     details: Array  # marks the columns of a `detail` feature
 
 

@@ -6,6 +6,9 @@ lack and those that they have. Comparing across models would teach it to tell th
 
 Only the second sees the context, and only as what it leads one to expect of the evidence. Given it directly, a model
 would learn the light and sharpness of the few types that were held out, or of the camera that saw the clutter.
+
+A fourth adds its odds to the second's, from the worst region alone. It is for twins: unknown types that differ from a
+known one in one part. They are so few among the held-out types that a joint fit would all but ignore that region.
 """
 
 from dataclasses import dataclass
@@ -13,26 +16,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from signbeam.arrays import Array, Floats
-from signbeam.classifiers.ridge import CONTEXT, EVIDENCE
+from signbeam.classifiers.evidence import CONTEXT, EVIDENCE
 
-# The shares of a survey that are taken to be of types the model never saw, and to be clutter when training had none.
-# Both are fitted at a larger share.
-_UNKNOWN_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.005, 0.005, 0.1
+# The shares of a survey that are taken to be of types the model never saw, to be twins, and to be clutter when training
+# had none. All are fitted at a larger share.
+_UNKNOWN_SHARE, _TWIN_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.004, 0.003, 0.01, 0.1
+# A bad region is more often a sticker or a branch than a twin, however bad it is.
+_HIGHEST_TWIN_ODDS = 0.1
 # The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
 _AIMS = ((0.97, 0.1), (0.9, 0.5))
 # Those must also fit a budget, which grows with the model's mistakes.
 _REVIEWS_FOR_A_MISTAKE = 6
-_SMALLEST_BUDGET = 0.01
+# The smallest budget, by the number of held-out crops. Mistakes are no guide here: they fall when a type's twin is
+# missing from training. A small training set also has the most to gain from the labels that review gives.
+_SIZES, _SMALLEST_BUDGETS = (4000, 20_000), (0.08, 0.01)
 _UNSEEN_MISTAKES = 2  # A small training set can be lucky.
 # A result with this many times the target's chance of a mistake, or fewer, is a clear case.
 _CLEAR = 50
 
 # Each model's weights on the evidence and then its bias. Little data leaves them near these.
-_USUAL = np.zeros((3, len(EVIDENCE) + 1))
+_USUAL = np.zeros((4, len(EVIDENCE) + 1))
 _USUAL[0, [0, -5, -4, -1]] = -6, 6, 6, -3
 _USUAL[1, [0, -1]] = 10, -8
 _USUAL[2, [0, 1]] = 8, -8
 _PULL = 0.02
+_FOR_TWINS = np.isin(EVIDENCE, "worst region")
+# The centre's length is the same for all crops of a type, and would only teach which types were held out.
+_FOR_UNKNOWN = ~_FOR_TWINS & ~np.isin(EVIDENCE, "log of the centre's length, over the usual")
 # Little data leaves the context without effect.
 _CONTEXT_PULL = 30
 
@@ -77,11 +87,12 @@ def calibrate(held_out: HeldOut) -> Floats:
     common, rare = (
         rows @ departure[:-1] + departure[-1] for rows in (familiar.evidence[familiar.is_sign], unknown.evidence)
     )
-    fits[1] = _common_or_rare(common, rare, unknown.weights, _UNKNOWN_SHARE, _USUAL[1])
+    for model, shown, share in ((1, _FOR_UNKNOWN, _UNKNOWN_SHARE), (3, _FOR_TWINS, _TWIN_SHARE)):
+        fits[model] = _common_or_rare(common * shown, rare * shown, unknown.weights, share, _USUAL[model])
     fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
     calibration = np.insert(fits, [width] * len(CONTEXT), 0, axis=1)
-    calibration[1] = departure @ fits[1, :-1]
-    calibration[1, -1] += fits[1, -1]
+    calibration[1::2] = fits[1::2, :-1] @ departure.T
+    calibration[1::2, -1] += fits[1::2, -1]
     return calibration.astype(np.float32)
 
 
@@ -109,9 +120,11 @@ def _scaled(weights: Array, total: float) -> Array:
 
 
 def chances(evidence: Floats, calibration: Floats) -> Floats:
-    """The three models' answers, as three rows."""
+    """The answers to the three questions, as three rows."""
     logits = (evidence * calibration[:, None, :-1]).sum(axis=2) + calibration[:, -1:]
-    answers: Floats = 1 / (1 + np.exp(-np.clip(logits, -30, 30)))
+    against = np.exp(-np.clip(logits, -30, 30))
+    against[1] += 1 / (1 / against[3] + 1 / _HIGHEST_TWIN_ODDS)
+    answers: Floats = 1 / (1 + against[:3])
     return answers
 
 
@@ -132,7 +145,7 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     if len(unknown.weights) and len(right):
         strangers = unknown.outcome(calibration)[0]
         mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
-        budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), _SMALLEST_BUDGET)
+        budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), np.interp(len(right), _SIZES, _SMALLEST_BUDGETS))
         for aim, worth in _AIMS:
             caught = np.quantile(strangers, aim, weights=unknown.weights, method="inverted_cdf")
             threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, worth))))

@@ -19,7 +19,7 @@ from signbeam.classifiers.base import (
     softmax,
 )
 from signbeam.classifiers.confidence import Trial, calibrate, chances, choose_threshold
-from signbeam.classifiers.ridge import Scorer
+from signbeam.classifiers.evidence import Scorer
 from signbeam.classifiers.trials import TRIALS, Trials
 from signbeam.features.description import Description
 from signbeam.patches import Crops

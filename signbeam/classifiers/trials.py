@@ -12,7 +12,8 @@ import numpy as np
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.base import FOLDS, Sources, TrainingSet, fit_sharpness
 from signbeam.classifiers.confidence import HeldOut, Trial
-from signbeam.classifiers.ridge import CONTEXT, EVIDENCE, Scorer, solve_ridge, sum_up, with_usual_gaps
+from signbeam.classifiers.evidence import CONTEXT, EVIDENCE, Scorer, with_norms
+from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
 from signbeam.features.detail import DETAILS
@@ -95,7 +96,8 @@ class Trials:
         data, sources = self._data, self._sources
         whole = {name: reduce(np.add, (each[name] for each in sums[:FOLDS])) for name in ("gram", "totals", "counts")}
         sample, sampled = (np.concatenate([one[name] for one in sums if name in one]) for name in ("sample", "sampled"))
-        columns = {"owners": sources.column_types, "details": np.flatnonzero(sources.details)[:DETAILS]}
+        details, is_sign = np.flatnonzero(sources.details)[:DETAILS], data.types[sampled] != self._false
+        columns = {"owners": sources.column_types, "homes": sources.column_homes, "details": details}
 
         def solve(trial: int) -> Arrays:
             left = whole
@@ -105,8 +107,8 @@ class Trials:
                 return {}
             hidden = self._lacks(trial, sources.column_folds, sources.column_types)
             arrays = solve_ridge(left, self._centre, self._ridge, hidden) | columns
-            kept = ~self._lacks(trial, data.folds[sampled], data.types[sampled])
-            return with_usual_gaps(arrays, sample[kept].astype("f"), data.types[sampled[kept]])
+            kept = is_sign & ~self._lacks(trial, data.folds[sampled], data.types[sampled])
+            return with_norms(arrays, sample[kept].astype("f"), data.types[sampled[kept]])
 
         return on_all_cores(solve, [_REAL, *range(TRIALS)])
 

@@ -51,6 +51,11 @@ class Matches(Words):
     def points(self) -> Array:
         return super().points()[self.used()]
 
+    def homes(self, codebook: Arrays) -> Array:
+        """The offset at which each word was found."""
+        homes: Array = self.offsets()[self.used()][codebook["word_points"]]
+        return homes
+
     def learn_space(self, patches: Floats, random: np.random.Generator) -> Arrays:
         """The projection that all words share. An update keeps it, so that old words stay valid."""
         sample = self._roots(patches, self.used()).astype(np.float64)
@@ -78,7 +83,7 @@ class Matches(Words):
             raise ValueError("the words do not fit the descriptors")
         # The matcher works on runs of words, so words from the same place go side by side.
         offsets, order = self.offsets()[self.used()], np.argsort(codebook["word_points"], kind="stable")
-        near = np.linalg.norm(offsets[codebook["word_points"][order], None] - offsets, axis=2) <= self.radius
+        near = np.linalg.norm(self.homes(codebook)[order, None] - offsets, axis=2) <= self.radius
         project, matcher = self._projector(codebook), Matcher(codebook["words"][order], near)
         if matcher.count != len(codebook["words"]):
             raise ValueError("the words do not fit their places")

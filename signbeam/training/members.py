@@ -15,6 +15,7 @@ from signbeam.cores import on_all_cores
 from signbeam.crops import crops_at
 from signbeam.features.description import Description
 from signbeam.features.detail import Detail
+from signbeam.features.matches import Matches
 from signbeam.features.words import Words
 from signbeam.memo import Memo
 from signbeam.model_files import Member
@@ -153,9 +154,12 @@ class MemberTraining:
     def _gather(self) -> TrainingSet:
         describe = self._description()
         column_types, column_folds = np.full((2, describe.blocks[-1].stop), -1)
+        homes = np.zeros((len(column_types), 2), np.float32)
         if self.recipe.words:
             words = describe.blocks[self.recipe.features.index(self.recipe.words)]
             column_types[words], column_folds[words] = self.codebook()["word_types"], self.codebook()["word_folds"]
+            if isinstance(self.recipe.words, Matches):
+                homes[words] = self.recipe.words.homes(self.codebook())
         details = np.zeros(len(column_types), bool)
         for feature, block in zip(self.recipe.features, describe.blocks, strict=True):
             details[block] = isinstance(feature, Detail)
@@ -170,5 +174,5 @@ class MemberTraining:
             folds,
             [partial(self._shard, shard) for shard in range(self.task_count("describe"))],
             self.recipe.seed,
-            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, details),
+            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, homes, details),
         )
