@@ -15,6 +15,14 @@ Arrays = dict[str, Array]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def on_cache_lines(array: Array) -> Array:
+    """A copy that starts on a cache line. NumPy's do not, so each of the widest loads would straddle two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy: Array = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use and keep the code on disk. It runs without the GIL, so Beam's threads share the cores."""
     return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))

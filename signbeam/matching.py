@@ -12,7 +12,7 @@ processor multiplies four times as many such bytes as floats in one instruction,
 import numpy as np
 
 from signbeam import simd
-from signbeam.arrays import Array, Floats, inlined, kernel
+from signbeam.arrays import Array, Floats, inlined, kernel, on_cache_lines
 
 SCALE = 127
 # Two products of a byte and a word's value must not saturate 16 bits.
@@ -32,7 +32,7 @@ class Matcher:
         # Descriptors are stored plus 128, as unsigned bytes.
         self._starts = (-128 * values.sum(axis=1) - (values**2).sum(axis=1) // 2).astype(i16)
         pairs = values.astype(np.int8).view(i16).reshape(-1, _PANEL, dimension // 2)
-        self._panels = np.ascontiguousarray(pairs.transpose(0, 2, 1))
+        self._panels = on_cache_lines(pairs.transpose(0, 2, 1))
         self._near = None if near is None else np.logical_or.reduceat(near, np.arange(0, self.count, _PANEL))
 
     def nearest_words(self, descriptors: Floats) -> Array:
@@ -67,15 +67,16 @@ def _quantise(descriptors: Floats, pairs: Array, halves: Array) -> None:
 
 
 @inlined
-def _tile(pairs: Array, point: int, other: int, panels: Array, panel: int, starts: Array) -> tuple[Array, Array]:
-    """`d.w - |w|^2 / 2` of two descriptors with a panel of 64 words."""
+def _tile(pairs: Array, points: tuple[int, int, int], panels: Array, panel: int, starts: Array) -> tuple[Array, ...]:
+    """`d.w - |w|^2 / 2` of three descriptors with a panel of 64 words. One that the caller ignores is not computed."""
     depth = pairs.shape[1]
-    first = second = simd.load(starts, 64 * panel, 64)
+    first = second = third = simd.load(starts, 64 * panel, 64)
     for i in range(depth):
         words = simd.load(panels, 64 * (panel * depth + i), 64)
-        first = first + simd.pair_products(simd.repeat(pairs, point * depth + i, 32), words)
-        second = second + simd.pair_products(simd.repeat(pairs, other * depth + i, 32), words)
-    return first, second
+        first = first + simd.pair_products(simd.repeat(pairs, points[0] * depth + i, 32), words)
+        second = second + simd.pair_products(simd.repeat(pairs, points[1] * depth + i, 32), words)
+        third = third + simd.pair_products(simd.repeat(pairs, points[2] * depth + i, 32), words)
+    return first, second, third
 
 
 @kernel
@@ -85,12 +86,15 @@ def _best_matches(descriptors: Floats, panels: Array, starts: Array, near: Array
     _quantise(descriptors.reshape(count * points, descriptors.shape[2]), pairs, halves)
     for panel in range(len(panels)):
         wanted = np.flatnonzero(near[panel])
+        last = len(wanted) - 1
         for patch in range(count):
-            least = simd.splat(i16(32767), 64)
-            for i in range(0, len(wanted), 2):
-                point, other = patch * points + wanted[i], patch * points + wanted[min(i + 1, len(wanted) - 1)]
-                first, second = _tile(pairs, point, other, panels, panel, starts)
-                least = min(least, min(simd.repeat(halves, point, 64) - first, simd.repeat(halves, other, 64) - second))
+            least, start = simd.splat(i16(32767), 64), patch * points
+            for i in range(0, len(wanted), 3 if simd.ROOMY else 2):
+                a, b, c = start + wanted[i], start + wanted[min(i + 1, last)], start + wanted[min(i + 2, last)]
+                first, second, third = _tile(pairs, (a, b, c), panels, panel, starts)
+                least = min(least, min(simd.repeat(halves, a, 64) - first, simd.repeat(halves, b, 64) - second))
+                if simd.ROOMY:
+                    least = min(least, simd.repeat(halves, c, 64) - third)
             simd.store(distances, patch * len(starts) + 64 * panel, least)
 
 
@@ -103,7 +107,7 @@ def _nearest_words(descriptors: Floats, panels: Array, starts: Array, nearest: A
         _quantise(descriptors[patch], pairs, halves)
         for panel in range(len(panels)):
             for point in range(0, points, 2):
-                first, second = _tile(pairs, point, point + 1, panels, panel, starts)
+                first, second, _ = _tile(pairs, (point, point + 1, point), panels, panel, starts)
                 simd.store(scores, point * len(starts) + 64 * panel, first)
                 simd.store(scores, (point + 1) * len(starts) + 64 * panel, second)
                 peaks[point, panel], peaks[point + 1, panel] = simd.largest(first), simd.largest(second)

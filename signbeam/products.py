@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from signbeam import simd
-from signbeam.arrays import Floats, kernel
+from signbeam.arrays import Floats, kernel, on_cache_lines
 
 _PANEL = 16
 
@@ -26,7 +26,7 @@ class Affine:
     def _panels(self) -> Floats:
         stacked = np.vstack([self.bias, self.weights]).astype(np.float32)
         padded = np.pad(stacked, ((0, 0), (0, -len(self.bias) % _PANEL)))
-        return np.ascontiguousarray(padded.reshape(len(stacked), -1, _PANEL).transpose(1, 0, 2))
+        return on_cache_lines(padded.reshape(len(stacked), -1, _PANEL).transpose(1, 0, 2))
 
     def __call__(self, rows: Floats) -> Floats:
         if rows.shape[1] != len(self.weights):
@@ -38,20 +38,21 @@ class Affine:
 
 @kernel
 def _multiply(rows: Floats, panels: Floats, out: Floats) -> None:
-    """Tiles of 4 rows by 16 columns, whose sums stay in registers."""
+    """Tiles of 6 rows by 16 columns, whose sums stay in registers even with AVX2."""
     depth, last, width = rows.shape[1], len(rows) - 1, out.shape[1]
     for panel in range(len(panels)):
         start = panel * (depth + 1) * 16
-        for first in range(0, len(rows), 4):
+        for first in range(0, len(rows), 6):
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            a = b = c = d = simd.load(panels, start, 16)
+            fifth, sixth = min(first + 4, last), min(first + 5, last)
+            a = b = c = d = e = f = simd.load(panels, start, 16)
             for i in range(depth):
                 weights = simd.load(panels, start + 16 * (i + 1), 16)
                 a = simd.multiply_add(simd.repeat(rows, first * depth + i, 16), weights, a)
                 b = simd.multiply_add(simd.repeat(rows, second * depth + i, 16), weights, b)
                 c = simd.multiply_add(simd.repeat(rows, third * depth + i, 16), weights, c)
                 d = simd.multiply_add(simd.repeat(rows, fourth * depth + i, 16), weights, d)
-            simd.store(out, first * width + 16 * panel, a)
-            simd.store(out, second * width + 16 * panel, b)
-            simd.store(out, third * width + 16 * panel, c)
-            simd.store(out, fourth * width + 16 * panel, d)
+                e = simd.multiply_add(simd.repeat(rows, fifth * depth + i, 16), weights, e)
+                f = simd.multiply_add(simd.repeat(rows, sixth * depth + i, 16), weights, f)
+            for row, sums in ((first, a), (second, b), (third, c), (fourth, d), (fifth, e), (sixth, f)):
+                simd.store(out, row * width + 16 * panel, sums)

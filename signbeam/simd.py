@@ -11,9 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
+
+# Whether kernels are compiled for AVX-512, whose registers hold four times as much as AVX2's.
+ROOMY = "+avx512bw" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -119,6 +122,14 @@ def shifted(_: Any, vector: Any, places: Any) -> Any:
     """The lanes moved up by a constant number of places. The one at the end repeats."""
     lanes = [min(max(lane - places.literal_value, 0), vector.lanes - 1) for lane in range(vector.lanes)]
     return vector(vector, places), lambda _, builder, __, arguments: _pick(builder, arguments[0], lanes)
+
+
+@_operation
+def stretched(_: Any, vector: Any, times: Any) -> Any:
+    """A longer vector, with each lane repeated a constant number of times."""
+    lanes = [lane // times.literal_value for lane in range(vector.lanes * times.literal_value)]
+    longer = Vector(vector.dtype, len(lanes))
+    return longer(vector, times), lambda _, builder, __, arguments: _pick(builder, arguments[0], lanes)
 
 
 @_operation

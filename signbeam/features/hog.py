@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from signbeam import simd
-from signbeam.arrays import Array, Arrays, Floats, kernel
+from signbeam.arrays import Array, Arrays, Floats, inlined, kernel
 from signbeam.features.base import Describer, Feature
 from signbeam.features.colours import Colour, convert
 from signbeam.features.gradients import polar_gradients
@@ -44,9 +44,10 @@ class Hog(Feature):
 def hog(planes: Floats, cell: int) -> Floats:
     """HOG of square patches given as (patches, channels, side, side). Each pixel takes its steepest channel."""
     cells = (planes.shape[2] + cell // 2) // cell
-    values = np.empty((len(planes), 31 * cells * cells), f32)
+    # The kernel writes whole vectors, and the last may run over.
+    values = np.empty(len(planes) * 31 * cells * cells + 8, f32)
     _describe(planes, cells, *_pixel_shares(planes.shape[2], cell, cells), values)
-    return values
+    return values[:-8].reshape(len(planes), 31 * cells * cells)
 
 
 @cache
@@ -65,67 +66,81 @@ def _pixel_shares(side: int, cell: int, cells: int) -> tuple[Array, Floats]:
     return corners, shares
 
 
+@inlined
+def _vote(polar: Floats, side: int, corners: Array, shares: Floats, area: int, slots: Array, votes: Floats) -> None:
+    """For each direction and corner, the votes for the four cells that meet there."""
+    for i in range(side * side):
+        # A gradient straight up or down lies between two directions, and goes to the earlier.
+        nearest = np.int32(polar[1, i] * f32(18) + f32(0.49999))
+        slots[i] = 4 * ((nearest if nearest < 18 else 0) * area + corners[i])
+    votes[:] = 0
+    for x in range(1, side - 1):  # Down the columns, so that votes in a row seldom wait for one another.
+        for y in range(1, side - 1):
+            i = np.uint64(y * side + x)
+            slot, length = slots[i], simd.splat(polar[0, i], 4)
+            simd.store(votes, slot, simd.multiply_add(simd.load(shares, 4 * i, 4), length, simd.load(votes, slot, 4)))
+
+
+@inlined
+def _weigh_blocks(histogram: Floats, cells: int, energy: Floats, factors: Floats) -> None:
+    """One over the length of the block around each corner."""
+    pitch = cells + 1
+    for at in range(0, pitch * cells, 16):
+        squares = simd.splat(f32(0), 16)
+        for direction in range(9):
+            forward = direction * pitch * pitch + at
+            both = simd.load(histogram, forward, 16) + simd.load(histogram, forward + 9 * pitch * pitch, 16)
+            squares = squares + both * both
+        simd.store(energy, at, squares)
+    for y in range(pitch):
+        top, bottom = energy[max(y - 1, 0) * pitch :], energy[min(y, cells - 1) * pitch :]
+        for x in range(pitch):
+            left, right = np.uint64(max(x - 1, 0)), np.uint64(min(x, cells - 1))
+            factors[np.uint64(y * pitch + x)] = top[left] + top[right] + bottom[left] + bottom[right]
+    for i in range(len(factors)):
+        factors[i] = f32(1) / np.sqrt(factors[i] + f32(1e-4))
+
+
+@inlined
+def _normalise(histogram: Floats, cells: int, factors: Floats, out: Floats) -> None:
+    pitch, row = cells + 1, out.shape[1]
+    cut, half, zero = simd.splat(f32(0.2), 16), simd.splat(f32(0.5), 16), simd.splat(f32(0), 16)
+    out[27:] = 0
+    for at in range(0, pitch * cells, 16):
+        for direction in range(9):
+            forward = simd.load(histogram, direction * pitch * pitch + at, 16)
+            backward = simd.load(histogram, (direction + 9) * pitch * pitch + at, 16)
+            forwards, backwards, both = zero, zero, zero
+            for i in range(4):
+                factor = simd.load(factors, at + i // 2 * pitch + i % 2, 16)
+                either = min((forward + backward) * factor, cut)
+                forwards, backwards = forwards + min(forward * factor, cut), backwards + min(backward * factor, cut)
+                both = both + either
+                texture = (27 + i) * row + at
+                simd.store(out, texture, simd.load(out, texture, 16) + either * simd.splat(f32(18**-0.5), 16))
+            simd.store(out, direction * row + at, forwards * half)
+            simd.store(out, (direction + 9) * row + at, backwards * half)
+            simd.store(out, (direction + 18) * row + at, both * half)
+
+
 @kernel
 def _describe(planes: Floats, cells: int, corners: Array, shares: Floats, values: Floats) -> None:
-    side, area, pitch = planes.shape[2], cells * cells, cells + 1
+    """Cells are numbered as their top left corners are, so that the loops run on past the ends of rows."""
+    side, pitch = planes.shape[2], cells + 1
+    area, padded = pitch * pitch, (pitch * pitch + 31) // 16 * 16
     polar, slots = np.empty((2, side * side), f32), np.empty(side * side, np.int32)
-    votes = np.empty((18, pitch * pitch, 4), f32)
-    # Cells go 8 at a time, so rows of cell values are padded.
-    histogram, factors, out = np.zeros((18, area + 8), f32), np.zeros((4, area + 8), f32), np.zeros((31, area + 8), f32)
-    energy, blocks = np.empty(area, f32), np.empty((pitch, pitch), f32)
-    cut, half, zero = simd.splat(f32(0.2), 8), simd.splat(f32(0.5), 8), simd.splat(f32(0), 8)
+    votes, histogram = np.empty(4 * 18 * area, f32), np.zeros(18 * area + 16, f32)
+    energy, factors, out = np.empty(padded, f32), np.ones(padded, f32), np.zeros((31, padded), f32)
+    at, below = 0, votes[4 * pitch :]
     for patch in range(len(planes)):
         polar_gradients(planes[patch], polar)
-        for i in range(side * side):
-            # A gradient straight up or down lies between two directions, and goes to the earlier.
-            nearest = np.int32(polar[1, i] * f32(18) + f32(0.49999))
-            slots[i] = 4 * ((nearest if nearest < 18 else 0) * pitch * pitch + corners[i])
-        votes[:] = 0
-        for x in range(1, side - 1):  # Down the columns, so that votes in a row seldom wait for one another.
-            for i in range(side + x, side * side - side, side):
-                slot, length = slots[np.uint64(i)], simd.splat(polar[0, np.uint64(i)], 4)
-                simd.store(
-                    votes, slot, simd.multiply_add(simd.load(shares, 4 * i, 4), length, simd.load(votes, slot, 4))
-                )
-        for direction in range(18):
-            for y in range(cells):
-                for x in range(cells):
-                    above, below = np.uint64(y * pitch + x), np.uint64(y * pitch + pitch + x)
-                    histogram[direction, np.uint64(y * cells + x)] = (
-                        votes[direction, above, 3] + votes[direction, above + np.uint64(1), 2]
-                    ) + (votes[direction, below, 1] + votes[direction, below + np.uint64(1), 0])
-        energy[:] = 0
-        for direction in range(9):
-            for i in range(area):
-                energy[i] += (histogram[direction, i] + histogram[direction + 9, i]) ** 2
-        for y in range(pitch):
-            top, bottom = max(y - 1, 0) * cells, min(y, cells - 1) * cells
-            for x in range(pitch):
-                left, right = max(x - 1, 0), min(x, cells - 1)
-                block = energy[top + left] + energy[top + right] + energy[bottom + left] + energy[bottom + right]
-                blocks[y, x] = f32(1) / np.sqrt(block + f32(1e-4))
-        for i in range(4):
-            for y in range(cells):
-                for x in range(cells):
-                    factors[i, y * cells + x] = blocks[y + i // 2, x + i % 2]
-        out[27:] = 0
-        row = area + 8
-        for at in range(0, area, 8):
-            for direction in range(9):
-                forward = simd.load(histogram, direction * row + at, 8)
-                backward = simd.load(histogram, (direction + 9) * row + at, 8)
-                forwards, backwards, both = zero, zero, zero
-                for i in range(4):
-                    factor = simd.load(factors, i * row + at, 8)
-                    either = min((forward + backward) * factor, cut)
-                    forwards, backwards = forwards + min(forward * factor, cut), backwards + min(backward * factor, cut)
-                    both = both + either
-                    texture = (27 + i) * row + at
-                    simd.store(out, texture, simd.load(out, texture, 8) + either * simd.splat(f32(18**-0.5), 8))
-                simd.store(out, direction * row + at, forwards * half)
-                simd.store(out, (direction + 9) * row + at, backwards * half)
-                simd.store(out, (direction + 18) * row + at, both * half)
+        _vote(polar, side, corners, shares, area, slots, votes)
+        for i in range(18 * area - pitch - 1):
+            histogram[i] = (votes[4 * i + 3] + votes[4 * i + 6]) + (below[4 * i + 1] + below[4 * i + 4])
+        _weigh_blocks(histogram, cells, energy, factors)
+        _normalise(histogram, cells, factors, out)
         for value in range(31):
-            target = values[patch, value * area :]
-            for i in range(area):
-                target[i] = out[value, i]
+            for y in range(cells):
+                for x in range(0, cells, 8):
+                    simd.store(values, at + x, simd.load(out, value * padded + y * pitch + x, 8))
+                at += cells

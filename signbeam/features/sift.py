@@ -19,7 +19,7 @@ from signbeam.features.gradients import polar_gradients
 
 f32 = np.float32
 DIMENSION = 128
-_DIRECTIONS = -np.arange(8, dtype=f32)
+_DIRECTIONS = -(np.arange(16, dtype=f32) % 8)
 
 
 def grid(side: int, step: int, cell: int) -> Floats:
@@ -45,14 +45,17 @@ def _window(cell: int) -> Floats:
 
 @inlined
 def _share_directions(polar: Floats, side: int, shares: Floats, pitch: int) -> None:
-    directions = simd.load(_DIRECTIONS, 0, 8)
-    zero, one, seven = simd.splat(f32(0), 8), simd.splat(f32(1), 8), simd.splat(f32(7), 8)
+    """Two pixels at a time."""
+    directions = simd.load(_DIRECTIONS, 0, 16)
+    zero, one, seven = simd.splat(f32(0), 16), simd.splat(f32(1), 16), simd.splat(f32(7), 16)
     for y in range(side):
-        for x in range(side):
-            gap = simd.multiply_add(simd.repeat(polar, (side + y) * side + x, 8), one + seven, directions)
+        for start in range(0, side, 2):
+            x = min(start, side - 2)
+            turns = simd.stretched(simd.load(polar, (side + y) * side + x, 2), 8)
+            gap = simd.multiply_add(turns, one + seven, directions)
             gap = max(gap, zero - gap)
             share = max(max(one - gap, gap - seven), zero)
-            simd.store(shares, y * pitch + 8 * x, share * simd.repeat(polar, y * side + x, 8))
+            simd.store(shares, y * pitch + 8 * x, share * simd.stretched(simd.load(polar, y * side + x, 2), 8))
 
 
 @inlined
@@ -89,22 +92,28 @@ def _describe(
     shares, line = np.zeros(side * pitch, f32), np.zeros(pitch + 16 * cell, f32)
     maps = np.empty((count, count, 8), f32)
     cells = 8 * (cell // spacing) * (np.arange(16) // 4 * count + np.arange(16) % 4)
-    at, zero = 0, simd.splat(f32(0), 8)
+    (ceilings, scales), zero = np.empty((2, len(rows)), f32), simd.splat(f32(0), 8)
     for patch in range(len(planes)):
         polar_gradients(planes[patch], polar)
         _share_directions(polar, side, shares, pitch)
         _blur(shares, side, pitch, cell, spacing, line, maps)
+        # Each step is a loop of its own over the points, which lets the processor overlap their chains of sums.
+        out = descriptors[patch]
         for point in range(len(rows)):
             corner, squares = 8 * (rows[point] * count + columns[point]), zero
             for i in range(16):
                 value = simd.load(maps, corner + cells[i], 8) * simd.repeat(window, i, 8)
-                simd.store(descriptors, at + 8 * i, value)
+                simd.store(out, point * DIMENSION + 8 * i, value)
                 squares = simd.multiply_add(value, value, squares)
-            ceiling, squares = simd.splat(f32(0.2) * np.sqrt(simd.total(squares)), 8), zero
+            ceilings[point] = f32(0.2) * np.sqrt(simd.total(squares))
+        for point in range(len(rows)):
+            squares = zero
             for i in range(16):
-                value = min(simd.load(descriptors, at + 8 * i, 8), ceiling)
+                value = min(simd.load(out, point * DIMENSION + 8 * i, 8), simd.repeat(ceilings, point, 8))
                 squares = simd.multiply_add(value, value, squares)
-            scale = simd.splat(f32(1) / np.sqrt(simd.total(squares) + f32(1e-12)), 8)
-            for i in range(16):
-                simd.store(descriptors, at + 8 * i, min(simd.load(descriptors, at + 8 * i, 8), ceiling) * scale)
-            at += DIMENSION
+            scales[point] = f32(1) / np.sqrt(simd.total(squares) + f32(1e-12))
+        for point in range(len(rows)):
+            ceiling, scale = simd.repeat(ceilings, point, 16), simd.repeat(scales, point, 16)
+            for i in range(8):
+                at = point * DIMENSION + 16 * i
+                simd.store(out, at, min(simd.load(out, at, 16), ceiling) * scale)
