@@ -5,17 +5,21 @@ import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from signbeam.cores import core_count
 from signbeam.errors import SignbeamError
+from signbeam.processes import further_processes
 
 # DirectRunner would download Prism, and FnApiRunner's other modes listen on every interface.
 _LOCAL_NAMES = {"directrunner", "direct", "fnapirunner", "switchingdirectrunner"}
 # Workers import signbeam, so they need neither the launcher's session nor a list of its packages.
 _REMOTE_DEFAULTS = ["--no_save_main_session", "--experiments=disable_logging_submission_environment"]
+
+# A further process takes a second to start and a third of a gigabyte.
+_ROWS_FOR_A_PROCESS, _MOST_PROCESSES = 40_000, 8
 
 
 class _Flags(argparse.ArgumentParser):
@@ -60,6 +64,14 @@ class Runner:
                 raise SignbeamError(message) from error
             raise
         return result
+
+    def processes_for(self, rows: int) -> AbstractContextManager[None]:
+        """Around a command that classifies. Without flags it imports no Beam, so all processes import it at once."""
+        workers = core_count()
+        if self.flags:
+            workers = self.options().get_all_options()["direct_num_workers"] or workers if self.is_local else 1
+        further = min(workers - 1, _MOST_PROCESSES - 1, rows // _ROWS_FOR_A_PROCESS)
+        return further_processes(further, "signbeam.transforms.classifying")
 
     def _pipeline(self) -> Any:
         import apache_beam as beam

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from signbeam import storage
 from signbeam.model import Model
 from signbeam.outputs import Output
+from signbeam.processes import in_a_free_process
 from signbeam.reading.inputs import Inputs
 from signbeam.reading.splits import Split
 from signbeam.runs import PartWriter, Receipt, find_receipt, finished_parts, save_receipt
@@ -58,7 +59,7 @@ class ClassifyFiles(beam.PTransform):
         return (
             pipeline
             | ShareSplits(self._splits)
-            | "Classify" >> beam.Map(_classify_split, self.output, *self._model, self._min_size)
+            | "Classify" >> beam.Map(_hand_out, self.output, *self._model, self._min_size)
             | PublishRun(self.output, *self._model, self._details, rows)
         )
 
@@ -71,6 +72,11 @@ def _classify(batch: Batch, folder: str, model_id: str, min_size: float, root: s
         for tally in pc.value_counts(results["status"]).to_pylist():
             count(f"rows_{tally['values']}", tally["counts"])
         yield results
+
+
+def _hand_out(split: Split, *job: object) -> Receipt:
+    with failing_together():
+        return in_a_free_process(_classify_split, split, *job)
 
 
 def _classify_split(split: Split, output: Output, folder: str, model_id: str, min_size: float) -> Receipt:

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from signbeam.errors import SignbeamError
 from signbeam.memo import Memo
 from signbeam.model import Model
+from signbeam.processes import stop_processes
 
 Item = TypeVar("Item")
 
@@ -95,6 +96,7 @@ def failing_together() -> Iterator[None]:
         run.check()
     except Exception as error:
         run.faults.append(error)
+        stop_processes()
         raise
     finally:
         run.count(-1)

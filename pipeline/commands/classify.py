@@ -25,8 +25,8 @@ def classify(
     locations, runner = split_flags(inputs)
     loaded = Model(model)
     found = read_inputs(locations, columns, image_root, output)
+    with runner.processes_for(found.rows):
+        from signbeam.pipeline import jobs, summaries
 
-    from signbeam.pipeline import jobs, summaries
-
-    run = jobs.classify(found, loaded, output, min_size=min_size, overwrite=overwrite, runner=runner)
+        run = jobs.classify(found, loaded, output, min_size=min_size, overwrite=overwrite, runner=runner)
     summaries.print_run(run, time.monotonic() - start)

@@ -68,4 +68,6 @@ def yearly(
     inputs = read_inputs(config.inputs, columns, config.image_root, f"{config.output}/{year}/run")
     if config.decisions and not storage.exists(config.decisions):
         print(f"Warning: {config.decisions} does not exist yet, so no decisions apply.", file=sys.stderr)
-    print_inventory(run_year(config, year, inputs, overwrite, runner), time.monotonic() - start)
+    with runner.processes_for(inputs.rows):
+        made = run_year(config, year, inputs, overwrite, runner)
+    print_inventory(made, time.monotonic() - start)
