@@ -133,6 +133,14 @@ def stretched(_: Any, vector: Any, times: Any) -> Any:
 
 
 @_operation
+def thinned(_: Any, vector: Any, step: Any) -> Any:
+    """A shorter vector, of the lanes that are multiples of a constant step."""
+    lanes = range(0, vector.lanes, step.literal_value)
+    shorter = Vector(vector.dtype, len(lanes))
+    return shorter(vector, step), lambda _, builder, __, arguments: _pick(builder, arguments[0], lanes)
+
+
+@_operation
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes of a float vector, always added in the same order."""
 

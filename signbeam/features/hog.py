@@ -129,14 +129,16 @@ def _describe(planes: Floats, cells: int, corners: Array, shares: Floats, values
     side, pitch = planes.shape[2], cells + 1
     area, padded = pitch * pitch, (pitch * pitch + 31) // 16 * 16
     polar, slots = np.empty((2, side * side), f32), np.empty(side * side, np.int32)
-    votes, histogram = np.empty(4 * 18 * area, f32), np.zeros(18 * area + 16, f32)
+    votes, histogram = np.empty(4 * (18 * area + 17), f32), np.zeros(18 * area + 16, f32)
     energy, factors, out = np.empty(padded, f32), np.ones(padded, f32), np.zeros((31, padded), f32)
-    at, below = 0, votes[4 * pitch :]
+    at = 0
     for patch in range(len(planes)):
         polar_gradients(planes[patch], polar)
         _vote(polar, side, corners, shares, area, slots, votes)
-        for i in range(18 * area - pitch - 1):
-            histogram[i] = (votes[4 * i + 3] + votes[4 * i + 6]) + (below[4 * i + 1] + below[4 * i + 4])
+        for i in range(0, 18 * area - pitch, 16):
+            above = simd.load(votes, 4 * i + 3, 64) + simd.load(votes, 4 * (i + 1) + 2, 64)
+            below = simd.load(votes, 4 * (i + pitch) + 1, 64) + simd.load(votes, 4 * (i + pitch + 1), 64)
+            simd.store(histogram, i, simd.thinned(above + below, 4))
         _weigh_blocks(histogram, cells, energy, factors)
         _normalise(histogram, cells, factors, out)
         for value in range(31):

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from signbeam import simd
 from signbeam.arrays import Arrays, Floats, inlined, kernel
 from signbeam.features.base import Describer, Feature
 
@@ -29,14 +30,15 @@ def _tints(patches: Floats, cells: int, weight: np.float32) -> Floats:
     for patch in range(len(patches)):
         for channel in range(3):
             for row in range(cells):
-                band[:] = 0
-                for y in range(edges[row], edges[row + 1]):
-                    for x in range(side):
-                        band[x] += patches[patch, channel, y, x]
+                for start in range(0, side, 16):
+                    x, sums = min(start, side - 16), simd.splat(f32(0), 16)
+                    for y in range(edges[row], edges[row + 1]):
+                        sums = sums + simd.load(patches[patch, channel], y * side + x, 16)
+                    simd.store(band, x, sums)
                 for column in range(cells):
                     total = f32(0)
                     for x in range(edges[column], edges[column + 1]):
-                        total += band[x]
+                        total += band[np.uint64(x)]
                     pixels = (edges[row + 1] - edges[row]) * (edges[column + 1] - edges[column])
                     means[channel, row * cells + column] = np.log(total / f32(pixels) + f32(8))
         red, green, blue = means[0], means[1], means[2]
