@@ -112,6 +112,15 @@ def _line(low: float, high: float, pose: Array, scale: float, middle: float) -> 
     return f32(by_column), f32(by_row), f32(offset)
 
 
+@inlined
+def _channels(pairs: Array, first: int) -> tuple[Floats, ...]:
+    """The red, green and blue of the left pixels of 16 pairs, and then of the right ones."""
+    both = simd.load(pairs, 2 * first, 32)
+    left, right = simd.thinned(both, 2), simd.thinned(simd.shifted(both, -1), 2)
+    of_left = simd.byte_of(left, 0), simd.byte_of(left, 1), simd.byte_of(left, 2)
+    return (*of_left, simd.byte_of(right, 0), simd.byte_of(right, 1), simd.byte_of(right, 2))
+
+
 @kernel
 def _warp(
     pixels: Array, layout: Array, boxes: Array, poses: Array, scale: float, columns: Floats, rows: Floats, out: Floats
@@ -136,11 +145,11 @@ def _warp(
         for i in range(area):
             simd.store(above, 2 * i, simd.load(image, upper[i], 2))
             simd.store(below, 2 * i, simd.load(image, lower[i], 2))
-        for channel in range(3):
-            plane, shift = out[crop, channel], u32(8 * channel)
-            for i in range(area):
-                top_left, top_right = f32(np.uint8(above[2 * i] >> shift)), f32(np.uint8(above[2 * i + 1] >> shift))
-                low_left, low_right = f32(np.uint8(below[2 * i] >> shift)), f32(np.uint8(below[2 * i + 1] >> shift))
-                top = top_left + (top_right - top_left) * right[i]
-                bottom = low_left + (low_right - low_left) * right[i]
-                plane[i] = top + (bottom - top) * down[i]
+        for start in range(0, area, 16):
+            i = min(start, area - 16)
+            tops, bottoms = _channels(above, i), _channels(below, i)
+            across, along = simd.load(right, i, 16), simd.load(down, i, 16)
+            for channel in range(3):
+                top = tops[channel] + (tops[channel + 3] - tops[channel]) * across
+                bottom = bottoms[channel] + (bottoms[channel + 3] - bottoms[channel]) * across
+                simd.store(out, (3 * crop + channel) * area + i, top + (bottom - top) * along)

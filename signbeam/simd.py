@@ -141,6 +141,18 @@ def thinned(_: Any, vector: Any, step: Any) -> Any:
 
 
 @_operation
+def byte_of(_: Any, words: Any, index: Any) -> Any:
+    """One byte of each 32-bit lane, counted from the lowest, as a float."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shift, mask = (ir.Constant(arguments[0].type, [each] * words.lanes) for each in (8 * index.literal_value, 255))
+        values = builder.and_(builder.lshr(arguments[0], shift), mask)
+        return builder.sitofp(values, context.get_value_type(signature.return_type))
+
+    return Vector(types.float32, words.lanes)(words, index), emit
+
+
+@_operation
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes of a float vector, always added in the same order."""
 
