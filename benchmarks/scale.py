@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 SIGNBEAM = [sys.executable, "-m", "signbeam"]
@@ -41,7 +42,7 @@ def prepare(data, work):
     pq.write_table(rows, place("one-row-group", 0), row_group_size=LAYOUT_ROWS)
     for number, some in enumerate(rows.combine_chunks().to_batches(LAYOUT_ROWS // TINY_FILES)):
         pq.write_table(pa.table(some), place("tiny-files", number))
-    pq.write_table(test[:10_000], place("kills", 0))
+    pq.write_table(rows[:FILE_ROWS], place("kills", 0), row_group_size=1000)
 
     train = pq.read_table(data / "gtsrb/train")
     for number in range(10):
@@ -52,12 +53,19 @@ def prepare(data, work):
 
 
 def measure(name, *arguments):
+    """The peak is the sum of each process's own."""
     start, job = time.monotonic(), subprocess.Popen([*SIGNBEAM, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(job.pid, 0)
+    peaks = {}
+    while not (ended := os.wait4(job.pid, os.WNOHANG))[0]:
+        with suppress(OSError, IndexError):
+            for pid in [job.pid, *Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()]:
+                peaks[pid] = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+        time.sleep(0.05)
+    _, status, usage = ended
     if status:
         sys.exit(f"{name} failed.")
     seconds, busy = time.monotonic() - start, usage.ru_utime + usage.ru_stime
-    peak = usage.ru_maxrss * 1024 / 1e9
+    peak = max(usage.ru_maxrss, sum(peaks.values())) * 1024 / 1e9
     print(f"{name}: {seconds:.1f} s, {busy / seconds:.2f} cores busy, peak {peak:.2f} GB", flush=True)
     return seconds
 

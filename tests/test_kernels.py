@@ -47,10 +47,11 @@ def test_products_are_right_and_ignore_the_batch():
     assert (product(rows) == np.vstack([product(row[None]) for row in rows])).all()
 
 
-def test_a_patch_is_a_bilinear_resize_of_its_box():
+@pytest.mark.parametrize("side", [30, 40, 41])
+def test_a_patch_is_a_bilinear_resize_of_its_box(side):
     image = np.random.default_rng(0).integers(0, 256, (70, 90, 4), np.uint8)
-    patch = Crops.pack([image], [(10, 5, 80, 65)]).patches(40)[0].transpose(1, 2, 0)
-    assert np.abs(patch - cv2.resize(image[5:65, 10:80, :3].astype("f"), (40, 40))).max() < 0.1
+    patch = Crops.pack([image], [(10, 5, 80, 65)]).patches(side)[0].transpose(1, 2, 0)
+    assert np.abs(patch - cv2.resize(image[5:65, 10:80, :3].astype("f"), (side, side))).max() < 0.1
 
 
 def test_chosen_descriptors_are_those_of_the_whole_grid():

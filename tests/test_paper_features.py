@@ -80,7 +80,7 @@ def test_lbp_agrees_with_vlfeat(vlfeat, side, cell):
     np.testing.assert_allclose(lbp(planes, cell) ** 2, np.square(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize(("side", "cell"), [(40, 5), (44, 4)])
+@pytest.mark.parametrize(("side", "cell"), [(40, 5), (44, 4), (30, 5), (69, 4)])
 def test_hog_agrees_with_vlfeat(vlfeat, side, cell):
     planes = patches(side).reshape(-1, 1, side, side)
     errors = abs(hog(planes, cell) - [vlfeat.hog(plane[0], cell).ravel() for plane in planes])

@@ -76,8 +76,8 @@ def _vote(polar: Floats, side: int, corners: Array, shares: Floats, area: int, s
     votes[:] = 0
     for x in range(1, side - 1):  # Down the columns, so that votes in a row seldom wait for one another.
         for y in range(1, side - 1):
-            i = np.uint64(y * side + x)
-            slot, length = slots[i], simd.splat(polar[0, i], 4)
+            i = y * side + x
+            slot, length = slots[np.uint64(i)], simd.splat(polar[0, np.uint64(i)], 4)
             simd.store(votes, slot, simd.multiply_add(simd.load(shares, 4 * i, 4), length, simd.load(votes, slot, 4)))
 
 
