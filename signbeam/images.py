@@ -1,6 +1,7 @@
 """Encoded images to upright 8-bit pixels: red, green, blue and an unused byte, so that a pixel loads as one word."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ _TOO_LARGE = f"image is past the limit of {MAX_PIXELS:,} pixels"
 _DAMAGED = "image is truncated or damaged"
 # After these warnings libjpeg paints the rest of the image grey, and Pillow would say nothing.
 _LOST_PIXELS = ("premature end", "bad huffman code")
+_EXIF = re.compile(b"Exif\0")
 _SCENE_PIXELS = 300_000
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -147,7 +149,7 @@ def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         # Pillow reads the header alone, which in a large file is quicker than a search.
-        if (len(data) > 200_000 or b"Exif\0" in data) and _turn_of(_open(data)) is not None:
+        if (len(data) > 200_000 or _EXIF.search(data)) and _turn_of(_open(data)) is not None:
             return None
     except (ValueError, KeyError, UnreadableImageError):
         return None

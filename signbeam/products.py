@@ -10,9 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from signbeam import simd
-from signbeam.arrays import Floats, kernel, on_cache_lines
+from signbeam.arrays import Floats, inlined, kernel, on_cache_lines
 
 _PANEL = 16
+# As many rows' sums as stay in registers.
+_PAIRS = 4 if simd.ROOMY else 3
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,28 @@ class Affine:
         return out[:, : len(self.bias)]
 
 
+@inlined
+def _add(sums: tuple[Floats, Floats], rows: Floats, row: int, i: int, weights: Floats) -> tuple[Floats, Floats]:
+    """One more term of the sums of two rows. Past the end, the last row stands in."""
+    upper, lower = min(row, len(rows) - 1) * rows.shape[1], min(row + 1, len(rows) - 1) * rows.shape[1]
+    return (
+        simd.multiply_add(simd.repeat(rows, upper + i, 16), weights, sums[0]),
+        simd.multiply_add(simd.repeat(rows, lower + i, 16), weights, sums[1]),
+    )
+
+
 @kernel
 def _multiply(rows: Floats, panels: Floats, out: Floats) -> None:
-    """Tiles of 6 rows by 16 columns, whose sums stay in registers even with AVX2."""
-    depth, last, width = rows.shape[1], len(rows) - 1, out.shape[1]
+    """In tiles of some pairs of rows by 16 columns. A pair that is not stored is not computed."""
+    depth, last = rows.shape[1], len(rows) - 1
     for panel in range(len(panels)):
         start = panel * (depth + 1) * 16
-        for first in range(0, len(rows), 6):
-            second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            fifth, sixth = min(first + 4, last), min(first + 5, last)
-            a = b = c = d = e = f = simd.load(panels, start, 16)
+        for first in range(0, len(rows), 2 * _PAIRS):
+            a = b = c = d = simd.load(panels, start, 16), simd.load(panels, start, 16)
             for i in range(depth):
                 weights = simd.load(panels, start + 16 * (i + 1), 16)
-                a = simd.multiply_add(simd.repeat(rows, first * depth + i, 16), weights, a)
-                b = simd.multiply_add(simd.repeat(rows, second * depth + i, 16), weights, b)
-                c = simd.multiply_add(simd.repeat(rows, third * depth + i, 16), weights, c)
-                d = simd.multiply_add(simd.repeat(rows, fourth * depth + i, 16), weights, d)
-                e = simd.multiply_add(simd.repeat(rows, fifth * depth + i, 16), weights, e)
-                f = simd.multiply_add(simd.repeat(rows, sixth * depth + i, 16), weights, f)
-            for row, sums in ((first, a), (second, b), (third, c), (fourth, d), (fifth, e), (sixth, f)):
-                simd.store(out, row * width + 16 * panel, sums)
+                a, b = _add(a, rows, first, i, weights), _add(b, rows, first + 2, i, weights)
+                c, d = _add(c, rows, first + 4, i, weights), _add(d, rows, first + 6, i, weights)
+            tile = a + b + c + d
+            for row in range(2 * _PAIRS):
+                simd.store(out, min(first + row, last) * out.shape[1] + 16 * panel, tile[row])
