@@ -18,8 +18,8 @@ _LOCAL_NAMES = {"directrunner", "direct", "fnapirunner", "switchingdirectrunner"
 # Workers import signbeam, so they need neither the launcher's session nor a list of its packages.
 _REMOTE_DEFAULTS = ["--no_save_main_session", "--experiments=disable_logging_submission_environment"]
 
-# A further process takes a second to start and a third of a gigabyte.
-_ROWS_FOR_A_PROCESS, _MOST_PROCESSES = 40_000, 8
+# A further process takes a second to start and half a gigabyte.
+_ROWS_FOR_A_PROCESS, _MOST_PROCESSES = 40_000, 4
 
 
 class _Flags(argparse.ArgumentParser):
