@@ -86,6 +86,14 @@ class Benchmark:
         )
         print(f"{model.name} on the detector's signs,", shares(model, without(detections, [FALSE_DETECTION])))
 
+    def fused(self, model, split, strangers):
+        """The whole split is one survey, since fusion looks at how often a run doubts each guess."""
+        run, folder = (self.work / f"{model.name}-{part}" for part in ("run", "signs"))
+        command("classify", self.data / split, "--model", model, "--output", run, "--overwrite")
+        command("inventory", run, "--output", folder, "--overwrite")
+        signs = pq.read_table(folder / "signs.parquet").filter(pc.field("sign_id").isin(strangers["sign_id"].unique()))
+        return f"{signs['status'].to_pylist().count('classified')} of {len(signs)} classified"
+
     def gtsrb(self):
         self.test(model := self.train("gtsrb", "gtsrb/train"), "gtsrb/test")
         self.test_detector(model)
@@ -111,7 +119,9 @@ class Benchmark:
         draws |= {f"draw-{seed}": some_types(train, 12, seed) for seed in (1, 2)}
         for name, left_out in draws.items():
             model = self.train(f"btsc-{name}", saved(without(train, left_out), self.work / f"{name}.parquet"))
-            print(f"{model.name} on the types left out,", shares(model, test.filter(pc.field("label").isin(left_out))))
+            strangers = test.filter(pc.field("label").isin(left_out))
+            print(f"{model.name} on the types left out,", shares(model, strangers))
+            print(f"{model.name} on those as signs,", self.fused(model, "btsc/test", strangers))
             print(f"{model.name} on the others,", shares(model, without(test, left_out)))
 
     def bow(self):

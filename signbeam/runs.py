@@ -147,6 +147,15 @@ def find_receipt(output: outputs.Output, part: str) -> Receipt | None:
     return receipt if intact else None
 
 
+def label_counts(receipts: Iterable[Receipt]) -> dict[str, dict[str, int]]:
+    """A manifest's counts of the classified and of the unreliable rows, by their best guess."""
+    classified, unreliable = Counter[str](), Counter[str]()
+    for receipt in receipts:
+        classified.update(receipt.labels)
+        unreliable.update(receipt.digest.get("doubted"))
+    return {"counts_by_label": dict(sorted(classified.items())), "doubts_by_label": dict(sorted(unreliable.items()))}
+
+
 def publish_run(
     output: outputs.Output, receipts: Iterable[Receipt], model: Model, details: Mapping[str, Any], rows_in: int | None
 ) -> str:
@@ -176,7 +185,7 @@ def publish_run(
         "model_id": model.id,
         "rows": rows,
         "counts": {status: total.counts.get(status, 0) for status in STATUSES},
-        "counts_by_label": dict(sorted(total.labels.items())),
+        **label_counts(distinct),
         "doubts": dict(sorted(total.doubts.items())),
         "problems": dict(sorted(total.problems.items())),
         "labels": model.labels,

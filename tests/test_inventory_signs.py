@@ -141,6 +141,15 @@ def test_fusion(take, views, expected):
     assert column(take([view(chances, sign_id="s") for chances in views]), "label", "status") == [expected]
 
 
+@pytest.mark.parametrize(
+    ("clear", "doubtful", "status"), [(20, 4, "classified"), (4, 4, "unreliable"), (1, 2, "classified")]
+)
+def test_nearly_clear_views_do_not_add_up_under_a_guess_that_the_run_often_doubts(take, clear, doubtful, status):
+    labels = ["a"] * clear + [{"a": 0.985}] * doubtful + [{"b": 0.985}]
+    rows = take(*(sign(label, 50 * at) for at, label in enumerate(labels)))
+    assert column(rows, "status") == ["classified"] * clear + [status] * doubtful + ["classified"]
+
+
 def test_one_view_keeps_its_probabilities(take):
     (row,) = take([view({"a": 0.6, "b": 0.25}, 0)])
     assert column(row["candidates"], "probability") == pytest.approx([0.6, 0.25])

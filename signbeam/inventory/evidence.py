@@ -3,10 +3,13 @@
 Views of one sign share its dirt, its stickers and the model's blind spots. With a correlation r, n of them count as
 n / (1 + (n - 1) r) independent ones, and never as more than 1 / r. The fused probabilities are the geometric mean of
 the views', raised to that power. "None of the known types" takes part like any type, so views that agree only on the
-nearest look-alike of an unknown sign do not add up to certainty.
+nearest look-alike of an unknown sign do not add up to certainty. A close twin's views do, each being nearly clear. What
+gives it away is the run as a whole, in which the look-alike is doubted far too often.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +28,9 @@ from signbeam.columns import (
 )
 from signbeam.records import CLASSIFIED, FALSE_DETECTION
 
-# Chosen on held-out signs of the Belgian training split: less review than at 0.8, with no more errors.
-CORRELATION = 0.5
+# These three were chosen on held-out signs and types of the Belgian training split.
+CORRELATION = 0.4
+_SUSPECT_SHARE, _SUSPECT_VIEWS = 1 / 3, 10
 # No view is trusted to rule a type out more firmly than this.
 _LEAST_PROBABILITY = 1e-4
 _CANDIDATES = 5
@@ -69,6 +73,17 @@ class Fused:
     sure: Array
     disputed: Array
     candidates: pa.ListArray
+
+
+def suspect_labels(manifest: Mapping[str, Any]) -> list[str]:
+    """The guesses that a run doubts so often that an unknown type may hide behind them."""
+    classified, unreliable = (manifest.get(name, {}) for name in ("counts_by_label", "doubts_by_label"))
+    return [
+        label
+        for label, count in unreliable.items()
+        if label != FALSE_DETECTION
+        and count >= max(_SUSPECT_VIEWS, _SUSPECT_SHARE * (count + classified.get(label, 0)))
+    ]
 
 
 def fuse(evidence: Evidence, group: Array, count: int, confidences: Array, thresholds: Array) -> Fused:

@@ -14,6 +14,7 @@ from signbeam.catalogue import Catalogue, read_catalogue
 from signbeam.decisions import read_decisions
 from signbeam.errors import SignbeamError
 from signbeam.inventory.coverage import MAX_BYTES, read_coverage
+from signbeam.inventory.evidence import suspect_labels
 from signbeam.inventory.folder import KIND, Inventory, open_inventory
 from signbeam.inventory.settings import Settings
 from signbeam.inventory.views import NO_BEARING, NO_POSITION
@@ -70,6 +71,7 @@ class Plan:
     output: Output
     runs: list[str]
     thresholds: list[float]
+    suspects: list[list[str]]
     previous: str | None
     generation: int
     decisions: str | None
@@ -140,6 +142,7 @@ def make_plan(request: Request) -> Plan | None:
         output=output,
         runs=[run.folder for run in runs],
         thresholds=[run.manifest.get("threshold") or _THRESHOLD for run in runs],
+        suspects=[suspect_labels(run.manifest) for run in runs],
         previous=previous.folder if previous else None,
         generation=previous.manifest["generation"] + 1 if previous else 0,
         decisions=copy,

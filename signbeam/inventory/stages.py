@@ -84,7 +84,9 @@ def read(plan: Plan, reading: Reading) -> list[Parcel]:
         return task.parcels
     tally: Counter[str] = Counter()
     for rows in _read_rows(reading.files):
-        views = to_views(rows, reading.run, plan.thresholds[reading.run], plan.runs[reading.run])
+        views = to_views(
+            rows, reading.run, plan.thresholds[reading.run], plan.suspects[reading.run], plan.runs[reading.run]
+        )
         views = with_decisions(views, decisions) if decisions else views
         is_named, located = present(views["sign_id"]), is_located(views)
         named, lost = views.filter(is_named), views.filter(~is_named & ~located)

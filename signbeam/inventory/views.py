@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from signbeam import records
 from signbeam.arrays import Array
-from signbeam.columns import build, codes, hashes, present, replace, take, values
+from signbeam.columns import build, codes, hashes, is_one_of, present, replace, take, values
 from signbeam.errors import SignbeamError
 from signbeam.inventory.ground import compass, to_metres
 from signbeam.inventory.schemas import VIEW
@@ -19,8 +19,11 @@ COLUMNS = (
 NO_BEARING, NO_POSITION = "camera position without a bearing", "no sign_id and no position"
 
 
-def to_views(rows: pa.Table, run: int, threshold: float, place: str) -> pa.Table:
-    """`threshold` is the confidence that the run's model accepts, and `place` names the run in messages."""
+def to_views(rows: pa.Table, run: int, threshold: float, suspects: list[str], place: str) -> pa.Table:
+    """`threshold` is the confidence that the run's model accepts. Doubtful views of the `suspects` never add up to it.
+
+    `place` names the run in messages.
+    """
     sign, camera = _position(rows, "", place), _position(rows, "camera_", place)
     at_camera = np.isnan(sign[0]) & ~np.isnan(camera[0])
     latitude, longitude = np.where(at_camera, camera, sign)
@@ -37,7 +40,7 @@ def to_views(rows: pa.Table, run: int, threshold: float, place: str) -> pa.Table
         key=hashes(identity) + spot + np.nan_to_num(longitude).view(np.uint64),
         detection_id=ids,
         run=run,
-        threshold=threshold,
+        threshold=np.where(is_one_of(rows["predicted_label"], *suspects), np.inf, threshold).astype(np.float32),
         sign_id=sign_ids,
         photograph=pc.coalesce(records.text(rows, "image_id"), records.text(rows, "image_uri")),
         time=_seconds(rows),
