@@ -124,6 +124,18 @@ class Benchmark:
             print(f"{model.name} on those as signs,", self.fused(model, "btsc/test", strangers))
             print(f"{model.name} on the others,", shares(model, without(test, left_out)))
 
+    def quarters(self):
+        """How well the expected review load holds for other signs of the very same survey."""
+        train = self.read("gtsrb/train")
+        signs = np.random.default_rng(0).permutation(sorted(train["sign_id"].unique().to_pylist()))
+        for index, quarter in enumerate(np.array_split(signs, 4)):
+            held = pc.field("sign_id").isin(quarter.tolist())
+            model = self.train(
+                f"gtsrb-quarter-{index}", saved(train.filter(~held), self.work / f"less-{index}.parquet")
+            )
+            expected = signbeam.load_model(model).members[0].expected["review_share"]
+            print(f"{model.name} expects {expected:.2%} unreliable. On its quarter,", shares(model, train.filter(held)))
+
     def bow(self):
         self.test(self.train("bow", "gtsrb/train", recipe="modular-bow"), "gtsrb/test")
         self.test_detector(self.train("bow-false", "gtsrb/train", "gtsdb/false-train", recipe="modular-bow"))
@@ -148,7 +160,7 @@ class Benchmark:
 
 
 if __name__ == "__main__":
-    PARTS = ["btsc", "gtsrb", "false", "unknown", "bow", "new_types", "corrections"]
+    PARTS = ["btsc", "gtsrb", "false", "unknown", "quarters", "bow", "new_types", "corrections"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
