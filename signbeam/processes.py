@@ -29,7 +29,9 @@ def further_processes(count: int, module: str) -> Iterator[None]:
     try:
         with suppress(OSError):
             for _ in range(count):
-                _started.append(subprocess.Popen(command, -1, None, pipe, pipe, subprocess.DEVNULL, env=variables))
+                _started.append(
+                    subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=variables)
+                )
         _idle[:] = _started
         yield
     finally:

@@ -28,21 +28,29 @@ _BYTES_IN_GROUP = 8_000_000
 
 @dataclass
 class Receipt:
-    """What was written: files, and rows by status, by accepted label and by reason."""
+    """What was written: files, and rows by status, by best guess and by reason."""
 
     part: str = ""
     attempt: str = ""
     files: dict[str, int] = field(default_factory=dict)  # with their bytes
     counts: dict[str, int] = field(default_factory=dict)
     labels: dict[str, int] = field(default_factory=dict)
+    doubted_labels: dict[str, int] = field(default_factory=dict)
     doubts: dict[str, int] = field(default_factory=dict)
     problems: dict[str, int] = field(default_factory=dict)
     digest: Digest = field(default_factory=dict)  # for the report
 
     def add(self, other: "Receipt") -> None:
         self.files |= other.files
-        for name in ("counts", "labels", "doubts", "problems"):
+        for name in ("counts", "labels", "doubted_labels", "doubts", "problems"):
             setattr(self, name, dict(Counter(getattr(self, name)) + Counter(getattr(other, name))))
+
+    def label_counts(self) -> dict[str, dict[str, int]]:
+        """A manifest's counts of the classified and of the unreliable rows, by their best guess."""
+        return {
+            "counts_by_label": dict(sorted(self.labels.items())),
+            "doubts_by_label": dict(sorted(self.doubted_labels.items())),
+        }
 
 
 class PartWriter:
@@ -94,6 +102,7 @@ class PartWriter:
                 Receipt(
                     counts={status: len(table)},
                     labels=_tally(table["predicted_label"]) if status == CLASSIFIED else {},
+                    doubted_labels=_tally(table["predicted_label"]) if status == UNRELIABLE else {},
                     doubts=_tally(table["reason"]) if status == UNRELIABLE else {},
                     problems=_tally(table["reason"]) if status == REJECTED else {},
                 )
@@ -147,15 +156,6 @@ def find_receipt(output: outputs.Output, part: str) -> Receipt | None:
     return receipt if intact else None
 
 
-def label_counts(receipts: Iterable[Receipt]) -> dict[str, dict[str, int]]:
-    """A manifest's counts of the classified and of the unreliable rows, by their best guess."""
-    classified, unreliable = Counter[str](), Counter[str]()
-    for receipt in receipts:
-        classified.update(receipt.labels)
-        unreliable.update(receipt.digest.get("doubted"))
-    return {"counts_by_label": dict(sorted(classified.items())), "doubts_by_label": dict(sorted(unreliable.items()))}
-
-
 def publish_run(
     output: outputs.Output, receipts: Iterable[Receipt], model: Model, details: Mapping[str, Any], rows_in: int | None
 ) -> str:
@@ -185,7 +185,7 @@ def publish_run(
         "model_id": model.id,
         "rows": rows,
         "counts": {status: total.counts.get(status, 0) for status in STATUSES},
-        **label_counts(distinct),
+        **total.label_counts(),
         "doubts": dict(sorted(total.doubts.items())),
         "problems": dict(sorted(total.problems.items())),
         "labels": model.labels,

@@ -4,7 +4,7 @@ Counts travel in the part's receipt. Its least confident rows go to a file, stil
 the few files that it takes pictures from.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from signbeam import records, storage
 from signbeam.arrays import Array
 from signbeam.outputs import Output
-from signbeam.records import BOX, REJECTED, STATUSES, UNRELIABLE
+from signbeam.records import BOX, REJECTED, STATUSES
 from signbeam.reports import sizes
 
 Digest = dict[str, Any]
@@ -34,7 +34,6 @@ _SHOWN = ("image", "image_uri", *BOX, "detection_id", "predicted_label", "confid
 class Digester:
     def __init__(self) -> None:
         self._confidences, self._sizes = _no_counts(len(CONFIDENCE_EDGES) + 1), _no_counts(len(sizes.EDGES))
-        self._doubted = Counter[str]()
         self._kept: list[pa.Table] = []
 
     def observe(self, results: pa.Table) -> None:
@@ -45,7 +44,6 @@ class Digester:
             boxes = np.nan_to_num(records.boxes(results), nan=np.nan, posinf=np.nan, neginf=np.nan)
             size = (boxes[:, 2:] - boxes[:, :2]).min(axis=1)
             _add_rows(self._sizes, sizes.size_bands(size), statuses, size > 0)
-        self._doubted.update(results["predicted_label"].filter(statuses == STATUSES.index(UNRELIABLE)).to_pylist())
         self._kept.append(_least(results.select([name for name in results.column_names if name in _SHOWN]), statuses))
         if len(self._kept) > _BATCHES_KEPT:
             self._kept = [self._gathered()]
@@ -60,7 +58,7 @@ class Digester:
             for status, confidence in zip(kept["status"].to_pylist(), kept["confidence"].to_pylist(), strict=True):
                 least.setdefault(status, [[confidence, part]])
         counts = {"confidences": self._confidences.ravel().tolist(), "sizes": self._sizes.ravel().tolist()}
-        return {**counts, "doubted": dict(self._doubted), "least": least}
+        return {**counts, "least": least}
 
     def _gathered(self) -> pa.Table:
         rows = pa.concat_tables(self._kept)
@@ -70,18 +68,15 @@ class Digester:
 def merge_digests(digests: Iterable[Digest]) -> Digest:
     """The same in any order, and about the size of one of them."""
     confidences, by_size = (_no_counts(bands).ravel() for bands in (len(CONFIDENCE_EDGES) + 1, len(sizes.EDGES)))
-    doubted = Counter[str]()
     least: dict[str, list[Any]] = defaultdict(list)
     for digest in filter(None, digests):
         confidences += digest["confidences"]
         by_size += digest["sizes"]
-        doubted.update(digest["doubted"])
         for status, parts in digest["least"].items():
             least[status] = sorted([*least[status], *parts])[:_PARTS_OPENED]
     return {
         "confidences": confidences.tolist(),
         "sizes": by_size.tolist(),
-        "doubted": dict(doubted),
         "least": dict(least),
     }
 

@@ -28,7 +28,7 @@ _CONFIDENCE_NAMES = (
 
 def stage_report(output: Output, manifest: Mapping[str, Any], digest: Digest, model: Model) -> None:
     """`digest` is the sum of every part's."""
-    counts, accepted, doubted = manifest["counts"], manifest["counts_by_label"], digest["doubted"]
+    counts, accepted, doubted = manifest["counts"], manifest["counts_by_label"], manifest["doubts_by_label"]
     accepted = accepted | {FALSE_DETECTION: counts[FALSE_DETECTION]}
     types = [(label, accepted.get(label, 0), doubted.get(label, 0)) for label in model.labels]
     expected = [member.expected.get("review_share") for member in model.members]

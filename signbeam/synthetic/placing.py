@@ -12,7 +12,7 @@ from signbeam.columns import codes, is_one_of, rank_in_run
 from signbeam.outputs import Output
 from signbeam.records import FALSE_DETECTION
 from signbeam.results import Verdicts
-from signbeam.runs import PartWriter, Run, label_counts, open_run
+from signbeam.runs import PartWriter, Receipt, Run, open_run
 from signbeam.storage import Location
 from signbeam.synthetic.roads import drive, lay_out, with_decoys
 
@@ -84,12 +84,12 @@ def write_run(results: Iterable[pa.Table], folder: Location, details: Mapping[st
     """A run that holds these results and no pictures. `details` go into its manifest."""
     output, rows = Output.of(folder, "run", np.random.default_rng().bytes(16).hex()), 0
     output.claim(overwrite=True)
-    receipts = []
+    total = Receipt()
     for table in results:
         for start in range(0, max(len(table), 1), _ROWS_IN_PART):
             with PartWriter(output, f"{rows + start:09}", every_status=rows + start == 0) as writer:
                 writer.write(table.slice(start, _ROWS_IN_PART))
-            receipts.append(writer.receipt)
+            total.add(writer.receipt)
         rows += len(table)
-    output.publish({"rows": rows, "catalogue": {}, "sources": {}, **label_counts(receipts), **(details or {})})
+    output.publish({"rows": rows, "catalogue": {}, "sources": {}, **total.label_counts(), **(details or {})})
     return open_run(folder)
