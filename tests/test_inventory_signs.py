@@ -135,6 +135,9 @@ def test_projected_coordinates_are_refused(take):
         ([{"a": 0.7, "b": 0.3}] * 40, ("a", "unreliable")),
         ([{"a": 0.7}] * 40, ("a", "unreliable")),
         ([{"false_detection": 0.7, "a": 0.3}], ("a", "unreliable")),
+        # An unknown type can nearly pass for clutter in every view, and quite pass in one.
+        ([{"false_detection": 0.985, "a": 0.001}] * 4, ("a", "unreliable")),
+        ([{"false_detection": 0.999}, *[{"false_detection": 0.8, "a": 0.01}] * 2], ("a", "unreliable")),
     ],
 )
 def test_fusion(take, views, expected):
@@ -159,6 +162,10 @@ def test_one_view_keeps_its_probabilities(take):
 def test_false_and_rejected_detections_are_no_signs(take):
     assert take(sign("false_detection", 0), sign(None, 50)) == []
     assert Counter(left_out(take)["reason"]) == {"false_detection": 3, "rejected": 3}
+
+
+def test_one_doubtful_view_does_not_keep_clutter(take):
+    assert take([*sign("false_detection", 0, views=2), view({"false_detection": 0.8, "a": 0.1}, 0)]) == []
 
 
 def test_a_misread_view_is_no_second_sign_and_joins_once_corrected(take):

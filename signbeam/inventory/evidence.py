@@ -87,7 +87,10 @@ def suspect_labels(manifest: Mapping[str, Any]) -> list[str]:
 
 
 def fuse(evidence: Evidence, group: Array, count: int, confidences: Array, thresholds: Array) -> Fused:
-    """A guess is sure when the views together reach the model's threshold, or one does and no other disputes it."""
+    """A guess is sure when the views together reach the model's threshold, or one does and no other disputes it.
+
+    Nobody looks at what is dropped, so a false detection is sure only when most of its views were set aside.
+    """
     seen = np.diff(evidence.probabilities.indptr) > 0
     sizes = np.bincount(group[seen], minlength=count)
     owner, labels, pooled = _pool(evidence.probabilities, group, sizes, seen)
@@ -103,14 +106,15 @@ def fuse(evidence: Evidence, group: Array, count: int, confidences: Array, thres
     np.maximum.at(clearest, group[agrees], confidences[agrees])
     np.maximum.at(threshold, group, thresholds)
     vouched = any_in_group(group, agrees, count) & ~disputed
-    together = (sizes > 1) & (pooled_at[best] >= threshold) & ~(disputed & (guess == 0))
+    together = (sizes > 1) & (pooled_at[best] >= threshold)
+    sure = np.where(guess == 0, vouched & (2 * np.bincount(group, agrees, count) > sizes), vouched | together)
     confidence = np.where(vouched & (guess > 0), np.maximum(clearest, pooled_at[best_type]), pooled_at[best_type])
 
     listed = rank_in_run(owner) < _CANDIDATES
     entries = pa.StructArray.from_arrays(
         [evidence.labels.take(labels[listed]), pooled[listed].astype(np.float32)], ["label", "probability"]
     )
-    return Fused(guess, label, confidence, vouched | together, disputed, lists_by_group(entries, owner[listed], count))
+    return Fused(guess, label, confidence, sure, disputed, lists_by_group(entries, owner[listed], count))
 
 
 def _pool(probabilities: csr_array, group: Array, sizes: Array, seen: Array) -> tuple[Array, Array, Array]:
