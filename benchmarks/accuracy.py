@@ -86,21 +86,24 @@ class Benchmark:
         )
         print(f"{model.name} on the detector's signs,", shares(model, without(detections, [FALSE_DETECTION])))
 
+    def test_foreign(self, model):
+        strangers = self.read("btsc/test").filter(pc.field("label").isin(FOREIGN))
+        print(f"{model.name} on Belgian types that it lacks,", shares(model, strangers))
+        print(f"{model.name} on those as signs,", self.fused(model, "btsc/test", strangers))
+
     def fused(self, model, split, strangers):
         """The whole split is one survey, since fusion looks at how often a run doubts each guess."""
         run, folder = (self.work / f"{model.name}-{part}" for part in ("run", "signs"))
         command("classify", self.data / split, "--model", model, "--output", run, "--overwrite")
         command("inventory", run, "--output", folder, "--overwrite")
         signs = pq.read_table(folder / "signs.parquet").filter(pc.field("sign_id").isin(strangers["sign_id"].unique()))
-        return f"{signs['status'].to_pylist().count('classified')} of {len(signs)} classified"
+        total, classified = len(strangers["sign_id"].unique()), signs["status"].to_pylist().count("classified")
+        return f"{classified} of {total} classified, {total - len(signs)} dropped"
 
     def gtsrb(self):
         self.test(model := self.train("gtsrb", "gtsrb/train"), "gtsrb/test")
         self.test_detector(model)
-        print(
-            "gtsrb on Belgian types that it lacks,",
-            shares(model, self.read("btsc/test").filter(pc.field("label").isin(FOREIGN))),
-        )
+        self.test_foreign(model)
 
     def btsc(self):
         self.test(self.train("btsc", "btsc/train"), "btsc/test")
@@ -108,6 +111,7 @@ class Benchmark:
     def false(self):
         self.test(model := self.train("gtsrb-false", "gtsrb/train", "gtsdb/false-train"), "gtsrb/test")
         self.test_detector(model)
+        self.test_foreign(model)
 
     def unknown(self):
         """Five fifths that leave every type out once, and two more draws."""

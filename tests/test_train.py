@@ -14,6 +14,7 @@ from signbeam.pipeline.runner import Runner
 from signbeam.reading.inputs import open_inputs
 from signbeam.recipes import load_recipe
 from signbeam.records import FALSE_DETECTION, with_column
+from signbeam.synthetic.faces import TYPES
 from signbeam.training.sampling import Sampler, limits_of, merge_samples
 from signbeam.transforms import ReadDetections, TrainModel
 
@@ -89,6 +90,23 @@ def test_unknown_types_and_untaught_clutter_go_to_review(train, table, model, su
     assert (scored(trained, survey, LABEL.isin(unknown[:-1]))[0] == "unreliable").mean() > 0.8
     assert (scored(trained, survey, LABEL.isin(unknown[-1:]))[0] == "unreliable").mean() > 0.95
     assert (scored(trained, survey, ~LABEL.isin(unknown))[0] == "classified").mean() > 0.85
+
+
+def test_signs_like_no_known_type_are_not_set_aside_as_clutter(train, table, survey):
+    known = [label for label, kind in TYPES.items() if kind.family.startswith("red")] + [FALSE_DETECTION]
+    trained = train(table.filter(LABEL.isin(known)))
+    strangers, clutter = (
+        scored(trained, survey, rows)[0] == FALSE_DETECTION for rows in (~LABEL.isin(known), LABEL.isin(known[-1:]))
+    )
+    assert strangers.mean() < 0.25 and clutter.mean() > 0.6
+
+
+def test_one_sliver_of_clutter_is_enough_to_train(train, table, survey):
+    clutter = table.filter(LABEL.isin([FALSE_DETECTION]))[:1]
+    sliver = with_column(clutter, "y_max", pc.add(clutter["y_min"], 1).cast(clutter["y_max"].type))
+    trained = train(pa.concat_tables([table.filter(~LABEL.isin([FALSE_DETECTION])), sliver]))
+    assert FALSE_DETECTION in trained.labels
+    assert (scored(trained, survey, ~LABEL.isin([FALSE_DETECTION]))[0] == "classified").mean() > 0.85
 
 
 def test_alignment_recovers_signs_in_misplaced_boxes(train, table, survey, quick_recipe, default_model):

@@ -20,7 +20,7 @@ class Sources:
     """Where a training set's rows and columns came from."""
 
     typical: Array  # the rows that stand for a survey: not altered copies, and not corrections
-    crops: Callable[[Array], Crops]  # of typical rows
+    crops: Callable[[Array], Crops]  # as they were before any altering
     rows: Callable[[Array], Floats]  # loads only these, given in order
     describe: Description
     column_types: Array  # the type and the fold whose crops gave each column's word, or -1

@@ -56,11 +56,12 @@ class Trial:
     is_sign: Array
     named: Array  # the best guess among the sign types is right
     weights: Array
+    likeness: Floats | float = 0  # the share of the clutter's chance that goes to a sign of no known type
 
     def outcome(self, calibration: Floats) -> tuple[Floats, Array]:
         """Each crop's confidence, and whether its best guess is right."""
         false, known, right = chances(self.evidence, calibration)
-        sign, false = (1 - false) * known * right, false * self.names_clutter
+        sign, false = (1 - false) * known * right, false * (1 - self.likeness) * self.names_clutter
         return np.maximum(false, sign), np.where(false > sign, ~self.is_sign, self.named)
 
 
@@ -82,13 +83,13 @@ def calibrate(held_out: HeldOut) -> Floats:
         is_false = np.pad(~signs, (0, len(unknown.weights)))
         fits[0] = _logistic(np.vstack([evidence, unknown.evidence[:, :width]]), is_false, weights, _USUAL[0])
     elif len(scrambled) and signs.any():
-        fits[0] = -_common_or_rare(evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
+        fits[0] = -common_or_rare(evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
     departure = _departure(known.evidence[signs & known.named])
     common, rare = (
         rows @ departure[:-1] + departure[-1] for rows in (familiar.evidence[familiar.is_sign], unknown.evidence)
     )
     for model, shown, share in ((1, _FOR_UNKNOWN, _UNKNOWN_SHARE), (3, _FOR_TWINS, _TWIN_SHARE)):
-        fits[model] = _common_or_rare(common * shown, rare * shown, unknown.weights, share, _USUAL[model])
+        fits[model] = common_or_rare(common * shown, rare * shown, unknown.weights, share, _USUAL[model])
     fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
     calibration = np.insert(fits, [width] * len(CONTEXT), 0, axis=1)
     calibration[1::2] = fits[1::2, :-1] @ departure.T
@@ -104,7 +105,7 @@ def _departure(rows: Floats) -> Array:
     return np.vstack([np.eye(len(EVIDENCE)), -slopes, mean[len(EVIDENCE) :] @ slopes])
 
 
-def _common_or_rare(common: Floats, rare: Floats, rare_weights: Array, share: float, usual: Array) -> Array:
+def common_or_rare(common: Floats, rare: Floats, rare_weights: Array, share: float, usual: Array) -> Array:
     """The log odds that a crop is of the common kind, when the rare kind is `share` of a survey."""
     fit = usual.copy()
     if len(common) and len(rare):

@@ -20,6 +20,7 @@ from signbeam.classifiers.base import (
 )
 from signbeam.classifiers.confidence import Trial, calibrate, chances, choose_threshold
 from signbeam.classifiers.evidence import Scorer
+from signbeam.classifiers.likeness import Likeness, fit_likeness
 from signbeam.classifiers.trials import TRIALS, Trials
 from signbeam.features.description import Description
 from signbeam.patches import Crops
@@ -42,14 +43,16 @@ class Discriminant(Classifier):
     looks: int = Field(4, ge=1, le=2 + len(_NUDGES))
 
     def task_count(self, data: TrainingSet) -> int:
-        return TRIALS + -(-len(_sources(data).typical) // _ROWS_AT_ONCE)
+        return _first_looks(data) + -(-len(_sources(data).typical) // _ROWS_AT_ONCE)
 
     def solve(self, data: TrainingSet, task: int) -> Arrays:
-        """The sums of what one trial lacks, or a batch of typical crops seen with one look and with all."""
+        """The sums of what one trial lacks, the likeness, or a batch of typical crops by one look and by all."""
         if task < TRIALS:
             return self._trials(data).sums(task)
-        sources = _sources(data)
-        crops = sources.crops(sources.typical[(task - TRIALS) * _ROWS_AT_ONCE :][:_ROWS_AT_ONCE])
+        sources, batch = _sources(data), task - _first_looks(data)
+        if batch < 0:
+            return {"fits": fit_likeness(data, sources)}
+        crops = sources.crops(sources.typical[batch * _ROWS_AT_ONCE :][:_ROWS_AT_ONCE])
         shown = {"looks": crops}
         if FALSE_DETECTION not in data.labels:
             shown["scrambled"] = scramble(crops[::_CROPS_FOR_A_SCRAMBLE], np.random.default_rng([data.seed, task]))
@@ -61,9 +64,11 @@ class Discriminant(Classifier):
         return {name: both_depths(some) for name, some in shown.items()}
 
     def assemble(self, data: TrainingSet, solutions: Sequence[Arrays]) -> Fitted:
-        looks = np.concatenate([each["looks"] for each in solutions[TRIALS:]], axis=1)
-        scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in solutions[TRIALS:]], axis=1)
-        arrays, held_out, sharpness = self._trials(data).run(solutions[:TRIALS], looks, scrambled)
+        seen = solutions[_first_looks(data) :]
+        looks = np.concatenate([each["looks"] for each in seen], axis=1)
+        scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in seen], axis=1)
+        fits = list(solutions[TRIALS]["fits"]) if FALSE_DETECTION in data.labels else []
+        arrays, held_out, sharpness = self._trials(data).run(solutions[:TRIALS], looks, scrambled, fits[:-1])
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])
         threshold = choose_threshold(held_out[1], calibrations[1], self.target_precision)
@@ -83,20 +88,22 @@ class Discriminant(Classifier):
             caught = (quick_unknown < settled) & (close_unknown < threshold)
             expected["unknown_caught"] = float(np.average(caught, weights=unknown[1].weights))
         limits = np.array([threshold, settled, sharpness], np.float32)
-        arrays |= {"calibrations": calibrations, "limits": limits}
+        arrays |= {"calibrations": calibrations, "limits": limits} | ({"likeness": fits[-1]} if fits else {})
         return Fitted(arrays, expected, self._warnings(right[accepted]))
 
     def judge(self, arrays: Arrays, labels: Sequence[str]) -> Judge:
         score, (threshold, settled, sharpness) = Scorer(arrays, false_index(labels)), arrays["limits"]
+        likeness = None if score.false is None else Likeness(arrays["likeness"])
 
         def weigh(rows: Floats, look: int) -> tuple[Floats, Array]:
             cosines, evidence = score(rows)
             false, known, right = chances(evidence, arrays["calibrations"][look])
             probabilities = ((1 - false) * known)[:, None] * _share_out(sharpness * cosines, right)
-            if score.false is None:
+            if likeness is None:
                 return probabilities, (1 - false) * known < right
-            probabilities[:, score.false] = false
-            return probabilities, (1 - false) * (1 - known) > np.maximum(1 - right, np.minimum(false, 1 - false))
+            probabilities[:, score.false] = aside = false * (1 - likeness(rows))
+            unknown = (1 - false) * (1 - known) + false - aside
+            return probabilities, unknown > np.maximum(1 - right, np.minimum(aside, 1 - aside))
 
         def judge(crops: Crops, describe: Description) -> Judgement:
             rows = describe.as_posed(crops := describe.align(crops))
@@ -128,6 +135,11 @@ class Discriminant(Classifier):
         if right.mean() < self.target_precision:
             return [f"Held-out crops show {right.mean():.3%}, short of the target precision of {target}. {outcome}"]
         return []
+
+
+def _first_looks(data: TrainingSet) -> int:
+    """The tasks before it are the trials' and, with clutter, the likeness's."""
+    return TRIALS + (FALSE_DETECTION in data.labels)
 
 
 def _sources(data: TrainingSet) -> Sources:

@@ -13,6 +13,7 @@ from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.base import FOLDS, Sources, TrainingSet, fit_sharpness
 from signbeam.classifiers.confidence import HeldOut, Trial
 from signbeam.classifiers.evidence import CONTEXT, EVIDENCE, Scorer, with_norms
+from signbeam.classifiers.likeness import Likeness
 from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
@@ -49,10 +50,13 @@ class Trials:
             return sums | {"sample": self._sources.rows(sampled).astype(np.float16), "sampled": sampled}
         return sums
 
-    def run(self, sums: Sequence[Arrays], looks: Array, scrambled: Array) -> tuple[Arrays, list[HeldOut], float]:
+    def run(
+        self, sums: Sequence[Arrays], looks: Array, scrambled: Array, likenesses: Sequence[Floats]
+    ) -> tuple[Arrays, list[HeldOut], float]:
         """The real model, what held-out crops show at each depth of look, and how sharply cosines tell types apart.
 
-        `looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all.
+        `looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all. With real
+        clutter, `likenesses` has a fit that lacks each fold.
         """
         real, *models = self._solve_all(sums)
         types, folds = self._data.types[self._sources.typical], self._data.folds[self._sources.typical]
@@ -60,6 +64,9 @@ class Trials:
         cosines = np.zeros((3, 2, len(types), len(self._data.labels)), np.float32)
         evidence = np.zeros((3, 2, len(types), width), np.float32)
         clutter = np.full((*scrambled.shape[:2], width), np.nan, np.float32)
+        likeness = np.zeros((2, len(types)), np.float32)
+        for fold, chance in enumerate(map(Likeness, likenesses)):
+            likeness[:, folds == fold] = [chance(rows[folds == fold]) for rows in looks]
 
         def try_out(trial: int) -> None:
             fold, score = trial % FOLDS, Scorer(models[trial], self._false)
@@ -79,7 +86,7 @@ class Trials:
         is_sign = types != self._false
 
         def trial_of(kind: int, look: int) -> Trial:
-            columns = evidence[kind, look], is_sign, named[kind, look], weights[kind]
+            columns = evidence[kind, look], is_sign, named[kind, look], weights[kind], likeness[look]
             return Trial(self._false is not None, *(column[tried[kind]] for column in columns))
 
         held_out = [
