@@ -11,6 +11,7 @@ import numpy as np
 from signbeam.arrays import Array, Floats
 from signbeam.classifiers.base import FOLDS, Sources, TrainingSet
 from signbeam.classifiers.confidence import common_or_rare
+from signbeam.classifiers.platt import logistic
 from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.products import Affine
 from signbeam.records import FALSE_DETECTION
@@ -32,8 +33,7 @@ class Likeness:
 
     def __call__(self, rows: Floats) -> Floats:
         """The chance that each row is a sign after all."""
-        chance: Floats = 1 / (1 + np.exp(-np.clip(self._log_odds(rows)[:, 0], -30, 30)))
-        return chance
+        return logistic(self._log_odds(rows)[:, 0])
 
 
 def fit_likeness(data: TrainingSet, sources: Sources) -> Floats:
