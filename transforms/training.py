@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import apache_beam as beam
@@ -105,8 +106,14 @@ class _Merge(beam.CombineFn):
         return merge_samples(samples)
 
 
-def _begin(sample: Sample, census: Census, training: Training) -> int:
+def _limit_threads() -> None:
+    """SciPy and scikit-learn bring thread pools of their own. Loaded within a task, they would change its sums."""
+    import_module("sklearn.cluster")
     one_thread_each()
+
+
+def _begin(sample: Sample, census: Census, training: Training) -> int:
+    _limit_threads()
     training.begin(census, sample)
     count("examples", len(sample.examples))
     return 1
@@ -118,7 +125,7 @@ def _plan(_: Any, step: str, training: Training) -> Iterator[tuple[str, Task]]:
 
 def _run(branch: tuple[str, Iterable[Task]], training: Training) -> int:
     task = next(iter(branch[1]))
-    one_thread_each()
+    _limit_threads()
     with timed(task.step):
         training.run(task)
     count(f"{task.step}_tasks", 1)
@@ -126,6 +133,6 @@ def _run(branch: tuple[str, Iterable[Task]], training: Training) -> int:
 
 
 def _finish(_: Any, training: Training) -> str:
-    one_thread_each()
+    _limit_threads()
     with timed("finish"):
         return training.finish()
