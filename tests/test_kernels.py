@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from signbeam.classifiers.evidence import Scorer, with_norms
-from signbeam.classifiers.ridge import solve_ridge, sum_up
+from signbeam.classifiers.ridge import scatter_within, solve_ridge, sum_up
 from signbeam.features.gradients import polar_gradients
 from signbeam.features.sift import dense_sift
 from signbeam.matching import SCALE, Matcher
@@ -61,7 +61,8 @@ def test_chosen_descriptors_are_those_of_the_whole_grid():
 
 def cosines_of(arrays, rows, types):
     columns = {"owners": np.full(rows.shape[1], -1), "homes": np.zeros((rows.shape[1], 2)), "details": np.zeros(0, int)}
-    return Scorer(with_norms(arrays | columns, rows, types), None)(rows)[0]
+    traits = {"traits": np.zeros((rows.shape[1], 1)), "trait_leeways": np.ones((len(arrays["means"]), 1))}
+    return Scorer(with_norms(arrays | columns | traits, rows, types), None)(rows)[0]
 
 
 def test_ridge_from_sums_spans_what_scikit_learn_fits():
@@ -78,6 +79,15 @@ def test_ridge_from_sums_spans_what_scikit_learn_fits():
     found = arrays["weights"][~hidden]
     assert np.allclose(expected @ np.linalg.lstsq(expected, found, rcond=1e-4)[0], found, atol=1e-3)
     assert (cosines_of(arrays, rows, types).argmax(axis=1) == types).mean() > 0.99
+
+
+def test_scatter_from_sums_agrees_with_numpy():
+    random = np.random.default_rng(0)
+    types, columns = random.choice([0, 1, 3], 300), np.r_[:20, 370:400, 880:900]
+    rows = (3 * random.normal(size=(4, 900))[types] + random.normal(size=(300, 900))).astype("f")
+    gaps = np.vstack([rows[types == index] - rows[types == index].mean(axis=0) for index in (0, 1, 3)])[:, columns]
+    found = scatter_within(sum_up([(rows, types)], rows[0], 4), columns)
+    assert np.allclose(found, gaps.T @ gaps / 300, atol=1e-3)
 
 
 def test_a_type_whose_rows_are_subtracted_never_wins():

@@ -1,5 +1,7 @@
 """Training on data as it comes, and knowing what the model does not know."""
 
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -59,6 +61,16 @@ def test_order_batches_repeats_and_workers_change_nothing(name, request, table, 
     one, other = (model.classify_table(table) for model in (first, signbeam.load_model(tmp_path / "m")))
     assert one["predicted_label"] == other["predicted_label"]
     assert np.allclose(one["confidence"], other["confidence"], atol=1e-3, rtol=0)
+
+
+def test_the_first_training_of_a_python_process_gives_the_same_model(labelled, quick_recipe, cli, tmp_path):
+    script = (
+        "import sys, signbeam; from signbeam.pipeline import jobs; from signbeam.reading.inputs import open_inputs\n"
+        "jobs.train(open_inputs(sys.argv[1]), sys.argv[2], signbeam.load_recipe(sys.argv[3]))"
+    )
+    subprocess.run([sys.executable, "-c", script, labelled, tmp_path / "python", quick_recipe], check=True)
+    cli("train", labelled, "--model", tmp_path / "command", "--recipe", quick_recipe)
+    assert signbeam.load_model(tmp_path / "python").id == signbeam.load_model(tmp_path / "command").id
 
 
 def test_the_sample_is_bounded_fair_and_the_same_in_any_order(table):

@@ -9,6 +9,7 @@ would learn the light and sharpness of the few types that were held out, or of t
 
 A fourth adds its odds to the second's, from the worst region alone. It is for twins: unknown types that differ from a
 known one in one part. They are so few among the held-out types that a joint fit would all but ignore that region.
+A fifth does the same from the oddest trait. The held-out types may hold no twin of that kind, so its twins are made up.
 """
 
 from dataclasses import dataclass
@@ -18,11 +19,13 @@ import numpy as np
 from signbeam.arrays import Array, Floats
 from signbeam.classifiers.evidence import CONTEXT, EVIDENCE
 
-# The shares of a survey that are taken to be of types the model never saw, to be twins, and to be clutter when training
-# had none. All are fitted at a larger share.
-_UNKNOWN_SHARE, _TWIN_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.004, 0.003, 0.01, 0.1
+# The shares of a survey that are taken to be of types the model never saw, to be twins by a region and by a trait, and
+# to be clutter when training had none. All are fitted at a larger share.
+_UNKNOWN_SHARE, _TWIN_SHARE, _TRAIT_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.004, 0.005, 0.003, 0.01, 0.1
 # A bad region is more often a sticker or a branch than a twin, however bad it is.
-_HIGHEST_TWIN_ODDS = 0.1
+_HIGHEST_TWIN_ODDS, _HIGHEST_TRAIT_ODDS = 0.1, 1
+# A trait shows less clearly on a real sign than on an invented one, where this would be 1.
+_TRAIT_GAP = 0.7
 # The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
 _AIMS = ((0.97, 0.1), (0.9, 0.5))
 # Those must also fit a budget, which grows with the model's mistakes.
@@ -35,14 +38,15 @@ _UNSEEN_MISTAKES = 2  # A small training set can be lucky.
 _CLEAR = 50
 
 # Each model's weights on the evidence and then its bias. Little data leaves them near these.
-_USUAL = np.zeros((4, len(EVIDENCE) + 1))
+_USUAL = np.zeros((5, len(EVIDENCE) + 1))
 _USUAL[0, [0, -5, -4, -1]] = -6, 6, 6, -3
 _USUAL[1, [0, -1]] = 10, -8
 _USUAL[2, [0, 1]] = 8, -8
+_USUAL[4, [EVIDENCE.index("oddest trait"), -1]] = -16, 10
 _PULL = 0.02
-_FOR_TWINS = np.isin(EVIDENCE, "worst region")
+_FOR_TWINS, _FOR_TRAITS = np.isin(EVIDENCE, "worst region"), np.isin(EVIDENCE, "oddest trait")
 # The centre's length is the same for all crops of a type, and would only teach which types were held out.
-_FOR_UNKNOWN = ~_FOR_TWINS & ~np.isin(EVIDENCE, "log of the centre's length, over the usual")
+_FOR_UNKNOWN = ~_FOR_TWINS & ~_FOR_TRAITS & ~np.isin(EVIDENCE, "log of the centre's length, over the usual")
 # Little data leaves the context without effect.
 _CONTEXT_PULL = 30
 
@@ -81,7 +85,9 @@ def calibrate(held_out: HeldOut) -> Floats:
     if not signs.all():
         weights = np.append(known.weights, _scaled(unknown.weights, _UNKNOWN_SHARE * signs.sum()))
         is_false = np.pad(~signs, (0, len(unknown.weights)))
-        fits[0] = _logistic(np.vstack([evidence, unknown.evidence[:, :width]]), is_false, weights, _USUAL[0])
+        # An odd trait must not help to set a sign aside.
+        crops = np.vstack([evidence, unknown.evidence[:, :width]]) * ~_FOR_TRAITS
+        fits[0] = _logistic(crops, is_false, weights, _USUAL[0])
     elif len(scrambled) and signs.any():
         fits[0] = -common_or_rare(evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
     departure = _departure(known.evidence[signs & known.named])
@@ -91,10 +97,18 @@ def calibrate(held_out: HeldOut) -> Floats:
     for model, shown, share in ((1, _FOR_UNKNOWN, _UNKNOWN_SHARE), (3, _FOR_TWINS, _TWIN_SHARE)):
         fits[model] = common_or_rare(common * shown, rare * shown, unknown.weights, share, _USUAL[model])
     fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
+    fits[4] = _trait_model(evidence[signs & known.named])
     calibration = np.insert(fits, [width] * len(CONTEXT), 0, axis=1)
     calibration[1::2] = fits[1::2, :-1] @ departure.T
     calibration[1::2, -1] += fits[1::2, -1]
     return calibration.astype(np.float32)
+
+
+def _trait_model(evidence: Floats) -> Array:
+    """A twin is taken to be read as noisily as the known signs are, so noisy boxes make for a lenient model."""
+    common = evidence * _FOR_TRAITS
+    rare = common + _TRAIT_GAP * _FOR_TRAITS - common.sum(axis=0) / max(len(common), 1)
+    return common_or_rare(common, rare, np.ones(len(rare)), _TRAIT_SHARE, _USUAL[4])
 
 
 def _departure(rows: Floats) -> Array:
@@ -124,7 +138,8 @@ def chances(evidence: Floats, calibration: Floats) -> Floats:
     """The answers to the three questions, as three rows."""
     logits = (evidence * calibration[:, None, :-1]).sum(axis=2) + calibration[:, -1:]
     against = np.exp(-np.clip(logits, -30, 30))
-    against[1] += 1 / (1 / against[3] + 1 / _HIGHEST_TWIN_ODDS)
+    for model, highest in ((3, _HIGHEST_TWIN_ODDS), (4, _HIGHEST_TRAIT_ODDS)):
+        against[1] += 1 / (1 / against[model] + 1 / highest)
     answers: Floats = 1 / (1 + against[:3])
     return answers
 

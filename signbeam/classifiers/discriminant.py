@@ -21,6 +21,7 @@ from signbeam.classifiers.base import (
 from signbeam.classifiers.confidence import Trial, calibrate, chances, choose_threshold
 from signbeam.classifiers.evidence import Scorer
 from signbeam.classifiers.likeness import Likeness, fit_likeness
+from signbeam.classifiers.traits import invent_traits
 from signbeam.classifiers.trials import TRIALS, Trials
 from signbeam.features.description import Description
 from signbeam.patches import Crops
@@ -29,6 +30,8 @@ from signbeam.training.augmenting import scramble
 
 _ROWS_AT_ONCE = 512
 _CROPS_FOR_A_SCRAMBLE = 6
+# The tasks that follow those of the trials. The second is only for a training with clutter.
+_TRAITS, _LIKENESS = TRIALS, TRIALS + 1
 # From the third on, each look is zoomed and shifted by these shares of the box.
 _NUDGES = ((1.06, 0.015), (0.94, -0.015), (1, 0.03))
 # One look settles a crop from the confidence above which more looks change at most these shares of results.
@@ -46,10 +49,12 @@ class Discriminant(Classifier):
         return _first_looks(data) + -(-len(_sources(data).typical) // _ROWS_AT_ONCE)
 
     def solve(self, data: TrainingSet, task: int) -> Arrays:
-        """The sums of what one trial lacks, the likeness, or a batch of typical crops by one look and by all."""
+        """The sums of what one trial lacks, the traits, the likeness, or some typical crops by one look and by all."""
         if task < TRIALS:
             return self._trials(data).sums(task)
         sources, batch = _sources(data), task - _first_looks(data)
+        if task == _TRAITS:
+            return invent_traits(data, sources)
         if batch < 0:
             return {"fits": fit_likeness(data, sources)}
         crops = sources.crops(sources.typical[batch * _ROWS_AT_ONCE :][:_ROWS_AT_ONCE])
@@ -67,8 +72,9 @@ class Discriminant(Classifier):
         seen = solutions[_first_looks(data) :]
         looks = np.concatenate([each["looks"] for each in seen], axis=1)
         scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in seen], axis=1)
-        fits = list(solutions[TRIALS]["fits"]) if FALSE_DETECTION in data.labels else []
-        arrays, held_out, sharpness = self._trials(data).run(solutions[:TRIALS], looks, scrambled, fits[:-1])
+        fits = list(solutions[_LIKENESS]["fits"]) if FALSE_DETECTION in data.labels else []
+        sums, invented = solutions[:TRIALS], solutions[_TRAITS]
+        arrays, held_out, sharpness = self._trials(data).run(sums, invented, looks, scrambled, fits[:-1])
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])
         threshold = choose_threshold(held_out[1], calibrations[1], self.target_precision)
@@ -138,8 +144,7 @@ class Discriminant(Classifier):
 
 
 def _first_looks(data: TrainingSet) -> int:
-    """The tasks before it are the trials' and, with clutter, the likeness's."""
-    return TRIALS + (FALSE_DETECTION in data.labels)
+    return _LIKENESS + (FALSE_DETECTION in data.labels)
 
 
 def _sources(data: TrainingSet) -> Sources:

@@ -7,6 +7,7 @@ import numpy as np
 
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.residuals import RESIDUALS, Residuals, with_residuals
+from signbeam.classifiers.traits import Traits
 from signbeam.columns import mean_in_group
 from signbeam.features.detail import DETAILS
 from signbeam.products import Affine
@@ -22,6 +23,7 @@ EVIDENCE = (
     "log of the length, over the centre's",
     "log of the centre's length, over the usual",
     *RESIDUALS,
+    "oddest trait",
     "cosine with false detections",
     "share of the way to their centre",
     "lead of that cosine over the best type's",
@@ -61,6 +63,10 @@ class Scorer:
             raise ValueError("the norms do not fit the types")
         return Residuals(self.arrays)
 
+    @cached_property
+    def _traits(self) -> Traits:
+        return Traits(self.arrays)
+
     def __call__(self, rows: Floats) -> tuple[Floats, Floats]:
         """Each row's cosine with each sign type, and the EVIDENCE and then the CONTEXT of its best guess."""
         whitened, tiny = self._whitened(rows), np.float32(1e-6)
@@ -76,7 +82,7 @@ class Scorer:
         every, best = np.arange(len(rows)), cosines.argmax(axis=1)
         first, others, centre = cosines[every, best], cosines.copy(), self._lengths[best] + tiny
         others[every, best] = -1
-        residuals = self._residuals(rows, best)
+        residuals = *self._residuals(rows, best), self._traits(rows, best)
         ratios = np.float32(_PAST_ONE) - first, length / centre, centre / (self._usual_length + tiny)
         reach = np.minimum(first * length / centre, 1)
         leads = np.maximum(clutter - [first, reach], 0) * np.float32(self.false is not None)

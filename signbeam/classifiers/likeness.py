@@ -41,7 +41,7 @@ def fit_likeness(data: TrainingSet, sources: Sources) -> Floats:
     false = data.labels.index(FALSE_DETECTION)
     random = np.random.default_rng([data.seed, false])
     chosen = np.sort(random.permutation(np.flatnonzero(data.types == false))[:_MOST_ROWS])
-    invented = Augmentation().alter(invent_signs(sources.crops(chosen), random), random)
+    invented = Augmentation().alter(invent_signs(sources.crops(chosen), random)[0], random)
     rows = np.vstack([sources.rows(chosen), sources.describe(invented)])
     kinds, folds = np.repeat([0, 1], len(chosen)), np.tile(data.folds[chosen], 2)
     centre = rows.mean(axis=0)

@@ -85,10 +85,14 @@ def with_residuals(arrays: Arrays, rows: Floats, types: Array) -> Arrays:
     unscaled = arrays | {"shared": shared, "usual_worst": np.array([[0] * count, [1] * count], f32)}
     worst = Residuals(unscaled)(rows, types)[-1]
     usual = np.nan_to_num(mean_in_group(types, worst, count))
-    squares, counts = (np.bincount(types, weights, count) for weights in ((worst - usual[types]) ** 2, None))
-    pooled = squares.sum() / max(len(rows), 1) + 1e-6
-    spreads = np.sqrt((squares + _POOLED_ROWS * pooled) / (counts + _POOLED_ROWS))
-    return unscaled | {"usual_worst": np.array([usual, spreads], f32)}
+    return unscaled | {"usual_worst": np.array([usual, spread_by_type(worst - usual[types], types, count)], f32)}
+
+
+def spread_by_type(gaps: Array, types: Array, count: int) -> Array:
+    squares, counts = (np.bincount(types, weights, count) for weights in (gaps**2, None))
+    pooled = squares.sum() / max(len(gaps), 1) + 1e-6
+    spreads: Array = np.sqrt((squares + _POOLED_ROWS * pooled) / (counts + _POOLED_ROWS))
+    return spreads
 
 
 @kernel

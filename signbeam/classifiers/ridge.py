@@ -35,6 +35,15 @@ def _row_starts(width: int) -> Array:
     return np.append(0, np.cumsum(np.minimum((np.arange(width) // _BAND + 1) * _BAND, width)))
 
 
+def scatter_within(sums: Arrays, columns: Array) -> Floats:
+    """The covariance of these columns about their types' means."""
+    present, starts = sums["counts"] > 0, _row_starts(sums["totals"].shape[1])
+    lower = np.tril(sums["gram"][starts[columns, None] + columns])
+    totals = (sums["totals"][present][:, columns] / np.sqrt(sums["counts"][present, None])).astype(np.float32)
+    scatter: Floats = (lower + np.tril(lower, -1).T - totals.T @ totals) / np.float32(sums["counts"].sum())
+    return scatter
+
+
 def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array) -> Arrays:
     """A scorer that gives no weight to the `hidden` columns. Types without rows get no direction."""
     from scipy.linalg import cho_solve

@@ -15,6 +15,7 @@ from signbeam.classifiers.confidence import HeldOut, Trial
 from signbeam.classifiers.evidence import CONTEXT, EVIDENCE, Scorer, with_norms
 from signbeam.classifiers.likeness import Likeness
 from signbeam.classifiers.ridge import solve_ridge, sum_up
+from signbeam.classifiers.traits import with_traits
 from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
 from signbeam.features.detail import DETAILS
@@ -51,14 +52,14 @@ class Trials:
         return sums
 
     def run(
-        self, sums: Sequence[Arrays], looks: Array, scrambled: Array, likenesses: Sequence[Floats]
+        self, sums: Sequence[Arrays], invented: Arrays, looks: Array, scrambled: Array, likenesses: Sequence[Floats]
     ) -> tuple[Arrays, list[HeldOut], float]:
         """The real model, what held-out crops show at each depth of look, and how sharply cosines tell types apart.
 
         `looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all. With real
         clutter, `likenesses` has a fit that lacks each fold.
         """
-        real, *models = self._solve_all(sums)
+        real, *models = self._solve_all(sums, invented)
         types, folds = self._data.types[self._sources.typical], self._data.folds[self._sources.typical]
         width, tried = len(EVIDENCE) + len(CONTEXT), np.zeros((3, len(types)), bool)
         cosines = np.zeros((3, 2, len(types), len(self._data.labels)), np.float32)
@@ -98,7 +99,7 @@ class Trials:
         signs = tried[_KNOWN] & is_sign
         return real, held_out, fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
 
-    def _solve_all(self, sums: Sequence[Arrays]) -> list[Arrays]:
+    def _solve_all(self, sums: Sequence[Arrays], invented: Arrays) -> list[Arrays]:
         """The real model and then each trial's, which is empty when it has fewer than two types left."""
         data, sources = self._data, self._sources
         whole = {name: reduce(np.add, (each[name] for each in sums[:FOLDS])) for name in ("gram", "totals", "counts")}
@@ -115,7 +116,8 @@ class Trials:
             hidden = self._lacks(trial, sources.column_folds, sources.column_types)
             arrays = solve_ridge(left, self._centre, self._ridge, hidden) | columns
             kept = is_sign & ~self._lacks(trial, data.folds[sampled], data.types[sampled])
-            return with_norms(arrays, sample[kept].astype("f"), data.types[sampled[kept]])
+            rows, types = sample[kept].astype("f"), data.types[sampled[kept]]
+            return with_traits(with_norms(arrays, rows, types), invented, left, rows, types)
 
         return on_all_cores(solve, [_REAL, *range(TRIALS)])
 

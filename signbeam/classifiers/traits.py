@@ -1,0 +1,80 @@
+"""Whether a crop has the outline and the bars of the type that it is taken for.
+
+The same figure means something else on a square than on a disc, or with a bar through it. The known types may never
+differ in that way, so nothing in the training data need teach it. A ridge learns to read these traits from invented
+signs, while it is held steady along whatever varies within the real types. It reads no words, which belong to a type.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from signbeam.arrays import Array, Arrays, Floats
+from signbeam.classifiers.base import Sources, TrainingSet
+from signbeam.classifiers.residuals import spread_by_type
+from signbeam.classifiers.ridge import scatter_within
+from signbeam.products import Affine
+from signbeam.training.augmenting import Augmentation, scramble
+from signbeam.training.inventing import invent_signs
+
+_INVENTED = 1500
+_RIDGE = 1.0
+_STEADINESS = 10  # the weight of the scatter within real types, against that of the invented signs
+
+
+@dataclass(frozen=True)
+class Traits:
+    arrays: Arrays
+
+    def __call__(self, rows: Floats, types: Array) -> Floats:
+        """How far each row's oddest trait is from its type's, where 1 is the gap between having and lacking it."""
+        oddest: Floats = np.abs(self.gaps(rows, types) / self.arrays["trait_leeways"][types]).max(axis=1)
+        return oddest
+
+    def gaps(self, rows: Floats, types: Array) -> Floats:
+        gaps: Floats = self._read(rows) - self._usual[types]
+        return gaps
+
+    def _read(self, rows: Floats) -> Floats:
+        return self._reader(np.concatenate([rows[:, run] for run in self._runs], axis=1))
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        """The columns before the words, and those after. Slices copy far faster than a list of columns does."""
+        words = np.flatnonzero(self.arrays["owners"] >= 0)
+        return [slice(words[0]), slice(words[-1] + 1, None)] if len(words) else [slice(None)]
+
+    @cached_property
+    def _reader(self) -> Affine:
+        return Affine(self.arrays["traits"], np.zeros(self.arrays["traits"].shape[1], np.float32))
+
+    @cached_property
+    def _usual(self) -> Floats:
+        if self.arrays["trait_leeways"].shape != (usual := self._read(self.arrays["means"])).shape:
+            raise ValueError("the traits do not fit the types")
+        return usual
+
+
+def invent_traits(data: TrainingSet, sources: Sources) -> Arrays:
+    """How invented signs' values vary with each other, and with their traits."""
+    random = np.random.default_rng([data.seed, _INVENTED])
+    scenery = scramble(sources.crops(random.choice(sources.typical, _INVENTED)), random)
+    signs, traits = invent_signs(scenery, random)
+    rows = sources.describe(Augmentation().alter(signs, random))[:, sources.column_types < 0]
+    rows -= rows.mean(axis=0)
+    return {"scatter": rows.T @ rows / len(rows), "slopes": rows.T @ traits / len(rows), "traits": traits.var(axis=0)}
+
+
+def with_traits(arrays: Arrays, invented: Arrays, sums: Arrays, rows: Floats, types: Array) -> Arrays:
+    """Adds the reader, and more leeway where a sample of a type's rows varies in a trait more than most types do."""
+    from scipy.linalg import solve
+
+    scatter = invented["scatter"] + _STEADINESS * scatter_within(sums, np.flatnonzero(arrays["owners"] < 0))
+    scatter[np.diag_indices(len(scatter))] += _RIDGE * np.trace(invented["scatter"]) / max(len(scatter), 1) + 1e-4
+    weights = solve(scatter, invented["slopes"], assume_a="pos")
+    weights *= invented["traits"] / ((weights * invented["slopes"]).sum(axis=0) + 1e-9)
+    count = len(arrays["means"])
+    arrays = arrays | {"traits": weights, "trait_leeways": np.ones((count, weights.shape[1]), np.float32)}
+    spreads = np.column_stack([spread_by_type(gaps, types, count) for gaps in Traits(arrays).gaps(rows, types).T])
+    return arrays | {"trait_leeways": np.maximum(spreads / np.median(spreads, axis=0), 1).astype(np.float32)}
