@@ -38,9 +38,12 @@ def _row_starts(width: int) -> Array:
 def scatter_within(sums: Arrays, columns: Array) -> Floats:
     """The covariance of these columns about their types' means."""
     present, starts = sums["counts"] > 0, _row_starts(sums["totals"].shape[1])
-    lower = np.tril(sums["gram"][starts[columns, None] + columns])
     totals = (sums["totals"][present][:, columns] / np.sqrt(sums["counts"][present, None])).astype(np.float32)
-    scatter: Floats = (lower + np.tril(lower, -1).T - totals.T @ totals) / np.float32(sums["counts"].sum())
+    scatter: Floats = -totals.T @ totals
+    # A row at a time, since an index of the whole would take twice the memory of the result.
+    for i, row in enumerate(columns):
+        scatter[i, : i + 1] = scatter[: i + 1, i] = scatter[i, : i + 1] + sums["gram"][starts[row] + columns[: i + 1]]
+    scatter /= np.float32(sums["counts"].sum())
     return scatter
 
 

@@ -68,11 +68,11 @@ def invent_traits(data: TrainingSet, sources: Sources) -> Arrays:
 
 def with_traits(arrays: Arrays, invented: Arrays, sums: Arrays, rows: Floats, types: Array) -> Arrays:
     """Adds the reader, and more leeway where a sample of a type's rows varies in a trait more than most types do."""
-    from scipy.linalg import solve
+    from scipy.linalg import cho_factor, cho_solve
 
     scatter = invented["scatter"] + _STEADINESS * scatter_within(sums, np.flatnonzero(arrays["owners"] < 0))
     scatter[np.diag_indices(len(scatter))] += _RIDGE * np.trace(invented["scatter"]) / max(len(scatter), 1) + 1e-4
-    weights = solve(scatter, invented["slopes"], assume_a="pos")
+    weights = cho_solve(cho_factor(scatter.T, overwrite_a=True), invented["slopes"])
     weights *= invented["traits"] / ((weights * invented["slopes"]).sum(axis=0) + 1e-9)
     count = len(arrays["means"])
     arrays = arrays | {"traits": weights, "trait_leeways": np.ones((count, weights.shape[1]), np.float32)}
