@@ -44,6 +44,13 @@ def test_one_bad_region_is_enough_to_send_a_twin_to_review():
     assert of_known < 0.02 and of_twins > 0.8
 
 
+def test_a_few_close_unknown_types_among_many_plain_ones_are_worth_the_budget():
+    trials = held_out(0.2, 4000)
+    trials.unknown.evidence[:100] = crops(3, 0.06, 100).evidence
+    of_known, of_close = reviewed(trials, crops(4, 0), crops(5, 0.06))
+    assert of_known < 0.08 and of_close > 0.5
+
+
 @pytest.mark.parametrize(("count", "mistaken", "budget"), [(20_000, 0, 0.01), (20_000, 0.01, 0.06), (4000, 0, 0.08)])
 def test_unknown_types_that_cannot_be_told_cost_only_the_budget(count, mistaken, budget):
     trials = held_out(0.005, count, mistaken)

@@ -27,7 +27,8 @@ _HIGHEST_TWIN_ODDS, _HIGHEST_TRAIT_ODDS = 0.1, 1
 # A trait shows less clearly on a real sign than on an invented one, where this would be 1.
 _TRAIT_GAP = 0.7
 # The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
-_AIMS = ((0.97, 0.1), (0.9, 0.5))
+# The first is high because held-out types flatter a model: its hardest twins are those that training lacks.
+_AIMS = ((0.99, 0.1), (0.9, 0.5))
 # Those must also fit a budget, which grows with the model's mistakes.
 _REVIEWS_FOR_A_MISTAKE = 6
 # The smallest budget, by the number of held-out crops. Mistakes are no guide here: they fall when a type's twin is
