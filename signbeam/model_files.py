@@ -42,7 +42,8 @@ class Member:
 
 
 def write_arrays(location: str, arrays: Arrays) -> None:
-    storage.write_bytes(location, _packed(arrays))
+    with storage.writing(location) as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def read_arrays(location: str) -> Arrays:

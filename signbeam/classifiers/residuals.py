@@ -80,7 +80,7 @@ def with_residuals(arrays: Arrays, rows: Floats, types: Array) -> Arrays:
     words, count = np.flatnonzero(arrays["seen"] * (arrays["owners"] >= 0)), len(arrays["means"])
     shared = np.zeros((rows.shape[1], _SHARED), f32)
     if directions := min(_SHARED, min(len(rows), len(words)) // _VALUES_FOR_A_DIRECTION):
-        gaps = rows[:, words] - arrays["means"][:, words][types]
+        gaps = rows.take(words, axis=1) - arrays["means"].take(words, axis=1)[types]
         shared[words, :directions] = randomized_svd(gaps, directions, n_iter=2, random_state=0)[2].T
     unscaled = arrays | {"shared": shared, "usual_worst": np.array([[0] * count, [1] * count], f32)}
     worst = Residuals(unscaled)(rows, types)[-1]

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from signbeam.arrays import Array, Arrays, Floats, kernel
+from signbeam.classifiers.cholesky import solve_positive
 
 # Whitening adds this share of the mean scatter to every direction.
 _SHRINKAGE = 0.2
@@ -49,8 +50,6 @@ def scatter_within(sums: Arrays, columns: Array) -> Floats:
 
 def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array) -> Arrays:
     """A scorer that gives no weight to the `hidden` columns. Types without rows get no direction."""
-    from scipy.linalg import cho_solve
-
     counts, seen = sums["counts"], np.flatnonzero(~hidden)
     rows, mean = counts.sum(), sums["totals"].sum(axis=0) / counts.sum()
     # Subtracted sums leave rounding errors for a type that has lost all its rows.
@@ -58,9 +57,12 @@ def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array) -> Ar
     starts = _row_starts(len(centre))
     variances = sums["gram"][starts[seen] + seen] / rows - mean[seen] ** 2
     penalty = ridge * rows * max(float(variances.mean()), 1e-4)
-    factor = _factorise(sums["gram"], starts, seen, mean.astype(np.float32), np.float32(rows), np.float32(penalty))
+    # Not in the kernel, since NumPy asks for huge pages and Numba does not.
+    lower = np.zeros((len(seen), len(seen)), np.float32)
+    _unpack(sums["gram"], starts, seen.astype(np.uint32), mean.astype(np.float32), np.float32(rows), lower)
+    lower[np.diag_indices(len(seen))] += np.float32(penalty)
     weights = np.zeros(gaps.T.shape)
-    weights[seen] = cho_solve((factor.T, False), gaps.T[seen].astype(np.float32), check_finite=False)
+    weights[seen] = solve_positive(lower, gaps.T[seen])
     means = gaps / np.maximum(counts, 1)[:, None]
     centres = means @ weights
     scatter = gaps @ weights - penalty * weights.T @ weights - centres.T * counts @ centres
@@ -78,11 +80,9 @@ def solve_ridge(sums: Arrays, centre: Floats, ridge: float, hidden: Array) -> Ar
 
 
 @kernel
-def _factorise(gram: Floats, starts: Array, seen: Array, mean: Floats, rows: np.float32, penalty: np.float32) -> Array:
-    """The Cholesky factor of the `seen` part of `gram`, taken about the mean. SciPy's own call would hold the GIL."""
-    lower = np.zeros((len(seen), len(seen)), np.float32)
+def _unpack(gram: Floats, starts: Array, seen: Array, mean: Floats, rows: np.float32, lower: Floats) -> None:
+    """The lower half of the `seen` part of `gram`, taken about the mean."""
     for i, row in enumerate(seen):
+        products, scale = gram[starts[row] :], rows * mean[row]
         for j, column in enumerate(seen[: i + 1]):
-            lower[i, j] = gram[starts[row] + column] - rows * mean[row] * mean[column]
-        lower[i, i] += penalty
-    return np.linalg.cholesky(lower)
+            lower[i, j] = products[column] - scale * mean[column]

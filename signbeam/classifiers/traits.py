@@ -12,6 +12,7 @@ import numpy as np
 
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.base import Sources, TrainingSet
+from signbeam.classifiers.cholesky import solve_positive
 from signbeam.classifiers.residuals import spread_by_type
 from signbeam.classifiers.ridge import scatter_within
 from signbeam.products import Affine
@@ -68,11 +69,9 @@ def invent_traits(data: TrainingSet, sources: Sources) -> Arrays:
 
 def with_traits(arrays: Arrays, invented: Arrays, sums: Arrays, rows: Floats, types: Array) -> Arrays:
     """Adds the reader, and more leeway where a sample of a type's rows varies in a trait more than most types do."""
-    from scipy.linalg import cho_factor, cho_solve
-
     scatter = invented["scatter"] + _STEADINESS * scatter_within(sums, np.flatnonzero(arrays["owners"] < 0))
     scatter[np.diag_indices(len(scatter))] += _RIDGE * np.trace(invented["scatter"]) / max(len(scatter), 1) + 1e-4
-    weights = cho_solve(cho_factor(scatter.T, overwrite_a=True), invented["slopes"])
+    weights = solve_positive(scatter, invented["slopes"])
     weights *= invented["traits"] / ((weights * invented["slopes"]).sum(axis=0) + 1e-9)
     count = len(arrays["means"])
     arrays = arrays | {"traits": weights, "trait_leeways": np.ones((count, weights.shape[1]), np.float32)}

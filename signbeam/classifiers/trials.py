@@ -103,7 +103,8 @@ class Trials:
         """The real model and then each trial's, which is empty when it has fewer than two types left."""
         data, sources = self._data, self._sources
         whole = {name: reduce(np.add, (each[name] for each in sums[:FOLDS])) for name in ("gram", "totals", "counts")}
-        sample, sampled = (np.concatenate([one[name] for one in sums if name in one]) for name in ("sample", "sampled"))
+        sampled = np.concatenate([one["sampled"] for one in sums if "sampled" in one])
+        sample = np.concatenate([one["sample"] for one in sums if "sample" in one], dtype=np.float32)
         details, is_sign = np.flatnonzero(sources.details)[:DETAILS], data.types[sampled] != self._false
         columns = {"owners": sources.column_types, "homes": sources.column_homes, "details": details}
 
@@ -116,7 +117,7 @@ class Trials:
             hidden = self._lacks(trial, sources.column_folds, sources.column_types)
             arrays = solve_ridge(left, self._centre, self._ridge, hidden) | columns
             kept = is_sign & ~self._lacks(trial, data.folds[sampled], data.types[sampled])
-            rows, types = sample[kept].astype("f"), data.types[sampled[kept]]
+            rows, types = sample[kept], data.types[sampled[kept]]
             return with_traits(with_norms(arrays, rows, types), invented, left, rows, types)
 
         return on_all_cores(solve, [_REAL, *range(TRIALS)])
