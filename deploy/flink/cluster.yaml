@@ -47,7 +47,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: flink
-          image: flink:1.20.3-java17
+          image: flink:2.1.3-java21
           args: [jobmanager]
           env:
             - name: FLINK_PROPERTIES
@@ -57,7 +57,7 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 2Gi}
         - name: job-server
-          image: apache/beam_flink1.20_job_server:2.77.0
+          image: apache/beam_flink_job_server:2.77.0-flink2.1
           args: [--flink-master=localhost:8081, --job-host=0.0.0.0, --expansion-port=-1]
           readinessProbe:
             tcpSocket: {port: 8099}
@@ -81,7 +81,7 @@ spec:
       nodeSelector: {kubernetes.io/arch: amd64}
       containers:
         - name: flink
-          image: flink:1.20.3-java17
+          image: flink:2.1.3-java21
           args: [taskmanager]
           env:
             - name: FLINK_PROPERTIES
