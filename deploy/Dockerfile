@@ -1,11 +1,11 @@
 # Build from the top of the repository; docs/deployment.md has the commands.
 ARG LAUNCHER_IMAGE=scratch
 
-FROM apache/beam_python3.11_sdk:2.79.0 AS beam
+FROM apache/beam_python3.14_sdk:2.79.0 AS beam
 # hadolint ignore=DL3006
 FROM ${LAUNCHER_IMAGE} AS launcher
 
-FROM python:3.11.14-slim-bookworm AS worker
+FROM python:3.14.8-slim-trixie AS worker
 # Numba keys its cache by processor, so the builder and the workers must name the same one: any x86 with AVX2.
 ENV NUMBA_CPU_NAME=x86-64-v3 \
     NUMBA_CPU_FEATURES=+avx2,+fma \

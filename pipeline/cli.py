@@ -60,7 +60,7 @@ def _watch_for_interruption() -> Callable[[], bool]:
         received.append(number)
         raise KeyboardInterrupt
 
-    def repeat_if_lost(unraisable: "sys.UnraisableHookArgs") -> None:
+    def repeat_if_lost(unraisable: sys.UnraisableHookArgs) -> None:
         # Python drops what is raised inside a finaliser.
         if received and unraisable.exc_type is KeyboardInterrupt:
             threading.Timer(0.01, os.kill, (os.getpid(), received[0])).start()

@@ -1,7 +1,7 @@
 """Names for array types, and the one way to compile a kernel."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,8 +12,6 @@ Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Arrays = dict[str, Array]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 
 def on_cache_lines(array: Array) -> Array:
     """A copy that starts on a cache line. NumPy's do not, so each of the widest loads would straddle two."""
@@ -23,11 +21,11 @@ def on_cache_lines(array: Array) -> Array:
     return copy
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and keep the code on disk. It runs without the GIL, so Beam's threads share the cores."""
     return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A step of a kernel's inner loop, compiled into its caller."""
     return cast(Function, numba.njit(function, forceinline=True, error_model="numpy"))

@@ -71,7 +71,7 @@ class DecisionStore:
             raise
         keys_in_order = keys_of(current)
         self._parts: dict[Key, str] = dict(zip(keys_in_order, current["part"].to_pylist(), strict=True))
-        verdicts = map(Verdict, current["label"].to_pylist(), current["flag"].to_pylist())
+        verdicts = map(Verdict, current["label"].to_pylist(), current["flag"].to_pylist(), strict=True)
         self.verdicts: dict[Key, Verdict] = dict(zip(keys_in_order, verdicts, strict=True))
 
     def __enter__(self) -> Self:

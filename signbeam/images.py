@@ -151,7 +151,7 @@ def _plain_jpeg_size(data: bytes) -> tuple[int, int] | None:
         # Pillow reads the header alone, which in a large file is quicker than a search.
         if (len(data) > 200_000 or _EXIF.search(data)) and _turn_of(_open(data)) is not None:
             return None
-    except (ValueError, KeyError, UnreadableImageError):
+    except ValueError, KeyError, UnreadableImageError:
         return None
     return (width, height) if 0 < height * width <= MAX_PIXELS and colours not in ("CMYK", "YCCK") else None
 
@@ -193,7 +193,7 @@ def _pillow_errors() -> Iterator[None]:
         raise UnreadableImageError("image is not a whole JPEG, PNG, WebP, PPM, TIFF or BMP file") from error
     except Image.DecompressionBombError as error:
         raise UnreadableImageError(_TOO_LARGE) from error
-    except (UnreadableImageError, MemoryError):
+    except UnreadableImageError, MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files.
         raise UnreadableImageError(_DAMAGED) from error

@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class Memo:
@@ -15,7 +13,7 @@ class Memo:
         self._values: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
             if key not in self._values:
                 if len(self._values) == self._limit:

@@ -45,7 +45,7 @@ class Output:
     job: str
 
     @classmethod
-    def of(cls, location: Location, kind: str, job: Any) -> "Output":
+    def of(cls, location: Location, kind: str, job: Any) -> Output:
         return cls(storage.absolute(location), kind, fingerprint([kind, version("signbeam"), job]))
 
     def claim(self, overwrite: bool = False) -> bool:
@@ -191,7 +191,7 @@ def read_mark(location: str) -> dict[str, Any] | None:
     """A small record of progress. None when it is not there, or a power cut left it empty."""
     try:
         mark: dict[str, Any] = storage.read_json(location)
-    except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError):
+    except FileNotFoundError, NotADirectoryError, json.JSONDecodeError:
         return None
     return mark
 
@@ -230,7 +230,7 @@ def _read_manifest(folder: Location) -> dict[str, Any]:
         manifest: dict[str, Any] = storage.read_json(f"{folder}/{MANIFEST}")
         sound = all(isinstance(manifest[key], kind) for key, kind in shape.items())
         sound &= all(map(_is_inside, manifest["files"]))
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         sound = False
     if not sound:
         raise SignbeamError(f"{folder}/{MANIFEST}: is damaged or not signbeam's. Restore it, or use another folder.")

@@ -25,7 +25,7 @@ class Crops:
     poses: Array | None = None  # (crops, 2, 3) affine maps of each view, in units of its box and about its centre
 
     @classmethod
-    def pack(cls, images: Sequence[Bytes], boxes: Sequence[Sequence[float]] | Array) -> "Crops":
+    def pack(cls, images: Sequence[Bytes], boxes: Sequence[Sequence[float]] | Array) -> Crops:
         packer = Packer(len(images))
         for image, box in zip(images, boxes, strict=True):
             packer.add(image, box)
@@ -34,11 +34,11 @@ class Crops:
     def __len__(self) -> int:
         return len(self.layout)
 
-    def __getitem__(self, chosen: Array | slice) -> "Crops":
+    def __getitem__(self, chosen: Array | slice) -> Crops:
         poses = None if self.poses is None else self.poses[chosen]
         return Crops(self.pixels, self.layout[chosen], self.boxes[chosen], poses)
 
-    def moved(self, poses: Array) -> "Crops":
+    def moved(self, poses: Array) -> Crops:
         """Each view changed by a further pose, in its own units. One pose serves all."""
         own = _UPRIGHT if self.poses is None else self.poses
         return replace(self, poses=np.broadcast_to(own @ square(poses), (len(self), 2, 3)).copy())

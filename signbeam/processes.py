@@ -13,12 +13,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
-Outcome = TypeVar("Outcome")
-
-_started: list["subprocess.Popen[bytes]"] = []
-_idle: list["subprocess.Popen[bytes]"] = []
+_started: list[subprocess.Popen[bytes]] = []
+_idle: list[subprocess.Popen[bytes]] = []
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def stop_processes() -> None:
         process.kill()
 
 
-def in_a_free_process(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+def in_a_free_process[Outcome](work: Callable[..., Outcome], *arguments: Any) -> Outcome:
     """In this one when no other is idle. The work must be safe to repeat."""
     with suppress(IndexError, EOFError, OSError, pickle.UnpicklingError):
         process = _idle.pop()

@@ -54,7 +54,7 @@ class Recipe(Settings):
     augmentation: Augmentation = Augmentation()
 
     @model_validator(mode="after")
-    def _check_features(self) -> "Recipe":
+    def _check_features(self) -> Recipe:
         if sum(isinstance(feature, Words) for feature in self.features) > 1:
             raise ValueError("a model has one codebook, so only one feature may be `words` or `matches`")
         return self
@@ -65,7 +65,7 @@ class Recipe(Settings):
 
 
 def load_recipe(
-    recipe: "Recipe | Location" = "default", *, seed: int | None = None, target_precision: float | None = None
+    recipe: Recipe | Location = "default", *, seed: int | None = None, target_precision: float | None = None
 ) -> Recipe:
     """A preset by name, or a TOML file. A file with `base = "NAME"` lists only what differs from that preset."""
     if isinstance(recipe, Recipe):

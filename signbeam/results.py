@@ -33,7 +33,7 @@ class Verdicts:
     rejected: Array
 
     @classmethod
-    def of(cls, labels: Sequence[str], probabilities: Floats, reasons: Array, usable: Array) -> "Verdicts":
+    def of(cls, labels: Sequence[str], probabilities: Floats, reasons: Array, usable: Array) -> Verdicts:
         rows, left = np.arange(len(probabilities)), probabilities.copy()
         best = np.empty((len(rows), min(CANDIDATE_COUNT, len(labels))), np.int64)
         for place in range(best.shape[1]):

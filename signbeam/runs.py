@@ -40,7 +40,7 @@ class Receipt:
     problems: dict[str, int] = field(default_factory=dict)
     digest: Digest = field(default_factory=dict)  # for the report
 
-    def add(self, other: "Receipt") -> None:
+    def add(self, other: Receipt) -> None:
         self.files |= other.files
         for name in ("counts", "labels", "doubted_labels", "doubts", "problems"):
             setattr(self, name, dict(Counter(getattr(self, name)) + Counter(getattr(other, name))))
@@ -75,7 +75,7 @@ class PartWriter:
         self._digester = Digester()
         self.receipt = Receipt(part, attempt)
 
-    def __enter__(self) -> "PartWriter":
+    def __enter__(self) -> PartWriter:
         return self
 
     def __exit__(self, *failure: Any) -> None:

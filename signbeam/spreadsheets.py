@@ -62,7 +62,7 @@ def read_text(location: Location, limit: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    table: "Table"
+    table: Table
     line: int
     cells: dict[str, str]
 

@@ -66,7 +66,7 @@ def test_platt_is_logistic_regression_on_softened_targets(gap):
     positive = np.arange(200) < 20
     scores = np.random.default_rng(0).normal(size=200) + gap * positive
     targets = np.where(positive, 21 / 22, 1 / 182)
-    oracle = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
+    oracle = LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-10)
     oracle.fit(np.tile(scores, 2)[:, None], np.arange(400) < 200, np.append(targets, 1 - targets))
     slope, offset, _ = fit_sigmoid(scores, positive)
     np.testing.assert_allclose(

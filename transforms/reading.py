@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import apache_beam as beam
 import pyarrow as pa
@@ -13,7 +12,7 @@ from signbeam.records import IMAGE_ROOT
 from signbeam.storage import Location
 from signbeam.transforms.workers import count, timed_items
 
-Batch: TypeAlias = Split | pa.Table | pa.RecordBatch
+type Batch = Split | pa.Table | pa.RecordBatch
 
 
 @dataclass(eq=False)

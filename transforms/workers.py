@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TypeVar
 
 import cv2
 from apache_beam.metrics import Metrics
@@ -16,8 +15,6 @@ from signbeam.errors import SignbeamError
 from signbeam.memo import Memo
 from signbeam.model import Model
 from signbeam.processes import stop_processes
-
-Item = TypeVar("Item")
 
 _models = Memo(limit=4)
 
@@ -110,7 +107,7 @@ def timed(stage: str) -> Iterator[None]:
     count(f"{stage}_microseconds", round(1e6 * (time.perf_counter() - start)))
 
 
-def timed_items(stage: str, items: Iterable[Item]) -> Iterator[Item]:
+def timed_items[Item](stage: str, items: Iterable[Item]) -> Iterator[Item]:
     """Counts the time spent making the items, without the time spent using them."""
     remaining = iter(items)
     while True:

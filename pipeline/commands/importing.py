@@ -72,7 +72,7 @@ def download(
     _print_next_step(reports[0])
 
 
-def _print_report(report: "ImportReport") -> None:
+def _print_report(report: ImportReport) -> None:
     from signbeam.importing.source import CONTACT_SHEET_FILE, SKIPPED_FILE
 
     classes = f" of {len(report.rows_by_class):,} classes" if report.rows_by_class else ""
@@ -87,7 +87,7 @@ def _print_report(report: "ImportReport") -> None:
         print(heading, *report.skipped, sep="\n  ", file=sys.stderr)
 
 
-def _print_next_step(report: "ImportReport") -> None:
+def _print_next_step(report: ImportReport) -> None:
     from signbeam.importing.source import CATALOGUE_FILE
 
     rows = f"{report.folder}/split=train" if "split=train/" in report.rows_by_folder else report.folder

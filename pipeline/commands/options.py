@@ -25,7 +25,7 @@ MinSize = Annotated[float, typer.Option(min=0, metavar="PIXELS", help="Reject bo
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace another job's results in the output folder.")]
 
 
-def read_inputs(locations: Sequence[str], columns: list[str] | None, image_root: str | None, output: str) -> "Inputs":
+def read_inputs(locations: Sequence[str], columns: list[str] | None, image_root: str | None, output: str) -> Inputs:
     from signbeam.reading.inputs import open_inputs
 
     pairs = [column.partition("=") for column in columns or []]

@@ -95,7 +95,7 @@ class Classifier(Settings):
 
 def softmax(scores: Array) -> Floats:
     raised = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float32)
-    probabilities: Floats = raised / raised.sum(axis=1, keepdims=True)
+    probabilities: Array = raised / raised.sum(axis=1, keepdims=True)
     return probabilities
 
 

@@ -108,7 +108,7 @@ def calibrate(held_out: HeldOut) -> Floats:
 def _trait_model(evidence: Floats) -> Array:
     """A twin is taken to be read as noisily as the known signs are, so noisy boxes make for a lenient model."""
     common = evidence * _FOR_TRAITS
-    rare = common + _TRAIT_GAP * _FOR_TRAITS - common.sum(axis=0) / max(len(common), 1)
+    rare: Array = common + _TRAIT_GAP * _FOR_TRAITS - common.sum(axis=0) / max(len(common), 1)
     return common_or_rare(common, rare, np.ones(len(rare)), _TRAIT_SHARE, _USUAL[4])
 
 

@@ -44,12 +44,12 @@ class Scorer:
 
     @cached_property
     def _lengths(self) -> Floats:
-        lengths: Floats = np.linalg.norm(self.arrays["centres"], axis=1)
+        lengths: Array = np.linalg.norm(self.arrays["centres"], axis=1)
         return lengths
 
     @cached_property
     def _usual_length(self) -> np.float32:
-        return np.float32(self._lengths.sum() / max(np.count_nonzero(self._lengths), 1))
+        return np.float32(self._lengths.sum() / max(int(np.count_nonzero(self._lengths)), 1))
 
     @cached_property
     def _along(self) -> Affine:

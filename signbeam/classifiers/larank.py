@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
     random: Array  # the generator's state
 
     @classmethod
-    def start(cls, rows: int, seed: int) -> "Schedule":
+    def start(cls, rows: int, seed: int) -> Schedule:
         return cls(np.zeros(rows + 1, np.int64), np.zeros(rows, bool), np.zeros(3), np.array([seed], u64))
 
 

@@ -33,7 +33,7 @@ class Dual(NamedTuple):
     cost: np.float32
 
     @classmethod
-    def start(cls, rows: Floats, types: Array, type_count: int, cost: float) -> "Dual":
+    def start(cls, rows: Floats, types: Array, type_count: int, cost: float) -> Dual:
         betas, weights = np.zeros((len(rows), type_count), f32), np.zeros((type_count, rows.shape[1]), f32)
         return cls(rows, types.astype(np.int64), np.einsum("ij,ij->i", rows, rows), betas, weights, f32(cost))
 

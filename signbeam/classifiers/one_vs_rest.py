@@ -142,7 +142,7 @@ def _leaves(branches: Array) -> Array:
 
 def _shares(chances: Floats) -> Floats:
     """Rival claims are scaled to add up to 1. Weak ones stay weak, since the crop may show none of the types."""
-    shares: Floats = chances / np.maximum(chances.sum(axis=1, keepdims=True), 1)
+    shares: Array = chances / np.maximum(chances.sum(axis=1, keepdims=True), 1)
     return shares
 
 

@@ -41,7 +41,7 @@ class SomeRows(Split):
     without: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, split: Split, wanted: Array, without: tuple[str, ...] = ()) -> "SomeRows":
+    def of(cls, split: Split, wanted: Array, without: tuple[str, ...] = ()) -> SomeRows:
         return cls(**vars(split), wanted=wanted, without=without)
 
     @property

@@ -28,7 +28,7 @@ class _Rows:
     guess: Array
     doubted: Array
 
-    def __getitem__(self, chosen: Array) -> "_Rows":
+    def __getitem__(self, chosen: Array) -> _Rows:
         return _Rows(self.truth[chosen], self.guess[chosen], self.doubted[chosen])
 
     @property

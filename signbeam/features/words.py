@@ -22,7 +22,7 @@ class Words(Feature):
     most_words: int = Field(20_000, ge=10, le=20_000)  # with many types, each gets fewer
 
     @model_validator(mode="after")
-    def _check_fit(self) -> "Words":
+    def _check_fit(self) -> Words:
         if 4 * self.cell > self.side:
             raise ValueError("a descriptor is 4 cells wide, and must fit the patch")
         return self

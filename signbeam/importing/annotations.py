@@ -89,7 +89,7 @@ def clean_label(label: str) -> str:
 def finite_numbers(values: Iterable[Any], what: str) -> list[float]:
     try:
         numbers = [float(value) for value in values]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         numbers = [math.nan]
     if not all(map(math.isfinite, numbers)):
         raise UnusableError(f"{what} is not made of plain numbers", repr(values)[:100])

@@ -87,7 +87,7 @@ def _entries(file: str, document: Any, key: str) -> list[Entry]:
     return entries
 
 
-def _tables_for_results(source: Source, file: str, found: Annotations) -> "_Tables":
+def _tables_for_results(source: Source, file: str, found: Annotations) -> _Tables:
     """Results give only ids. Their meaning is in the annotation file that the detector was run on."""
     companions = [source.names] if source.names else _matching(source, source.beside(file, ".json"), _ANNOTATIONS)
     if len(companions) > 1:

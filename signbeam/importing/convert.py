@@ -44,7 +44,7 @@ class ImportReport:
     has_catalogue: bool
 
     @classmethod
-    def of(cls, folder: str) -> "ImportReport":
+    def of(cls, folder: str) -> ImportReport:
         manifest: dict[str, Any] = outputs.read_manifest(folder, "import") | {"folder": folder}
         return cls(**{field.name: manifest[field.name] for field in fields(cls)})
 

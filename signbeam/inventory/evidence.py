@@ -47,7 +47,7 @@ class Evidence:
     decided: Array
 
     @classmethod
-    def of(cls, views: pa.Table) -> "Evidence":
+    def of(cls, views: pa.Table) -> Evidence:
         candidates = views["candidates"].combine_chunks()
         names, probability = candidates.flatten().flatten()
         columns = (names, views["predicted_label"], views["decided_label"])

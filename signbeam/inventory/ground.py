@@ -62,7 +62,7 @@ class Tiles:
     clearance: Array
 
     @classmethod
-    def of(cls, latitude: Array, longitude: Array, degrees: float, round_number: int) -> "Tiles":
+    def of(cls, latitude: Array, longitude: Array, degrees: float, round_number: int) -> Tiles:
         shift = round_number / ROUNDS
         row, column = np.floor(latitude / degrees + shift), np.floor(longitude / degrees + shift)
         centre_latitude, centre_longitude = (row + 0.5 - shift) * degrees, (column + 0.5 - shift) * degrees

@@ -43,7 +43,7 @@ class Gaussians(Rows):
     b: Array
 
     @classmethod
-    def of_ellipses(cls, mean: Array, along: Array, across: Array, degrees: Array) -> "Gaussians":
+    def of_ellipses(cls, mean: Array, along: Array, across: Array, degrees: Array) -> Gaussians:
         return cls(mean, (along**2 + across**2) / 2, (along**2 - across**2) / 2 * direction(degrees) ** 2)
 
     @property
@@ -51,13 +51,13 @@ class Gaussians(Rows):
         """Three rows: the standard deviations along the worst axis and across it, and its compass direction."""
         return np.array([np.sqrt(self.a + abs(self.b)), np.sqrt(self.a - abs(self.b)), compass(np.sqrt(self.b)) % 180])
 
-    def deviations(self, other: "Gaussians") -> Array:
+    def deviations(self, other: Gaussians) -> Array:
         """How many standard deviations apart the means are."""
         a, b, gap = self.a + other.a, self.b + other.b, other.mean - self.mean
         distance: Array = np.sqrt((a * abs(gap) ** 2 - (b * gap.conj() ** 2).real) / (a**2 - abs(b) ** 2))
         return distance
 
-    def meet(self, other: "Gaussians") -> tuple[Array, Array]:
+    def meet(self, other: Gaussians) -> tuple[Array, Array]:
         """The log density, per square metre, of both being one point, and that point."""
         a, b, gap = self.a + other.a, self.b + other.b, other.mean - self.mean
         determinant = a**2 - abs(b) ** 2

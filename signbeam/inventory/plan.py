@@ -91,7 +91,7 @@ class _Extras:
     catalogue: Catalogue
 
     @classmethod
-    def read(cls, request: Request) -> "_Extras":
+    def read(cls, request: Request) -> _Extras:
         previous = open_inventory(request.previous) if request.previous else None
         if previous and previous.folder == storage.absolute(request.output):
             raise SignbeamError(f"{previous.folder}: is also the previous inventory. Write this one to a new folder.")

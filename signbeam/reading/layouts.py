@@ -219,7 +219,7 @@ def _label_names(schema: pa.Schema, renamed: Mapping[str, str]) -> list[str] | N
     try:
         features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
         return [str(name) for name in features[column]["names"]]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None
 
 

@@ -39,7 +39,7 @@ class Audit:
     claimed: float | None  # the model's mean confidence in the sample
 
     @classmethod
-    def of(cls, answers: Sequence[bool | None], confidences: Sequence[float]) -> "Audit":
+    def of(cls, answers: Sequence[bool | None], confidences: Sequence[float]) -> Audit:
         """`answers` says, in the sample's order, whether each result was right. None is not answered.
 
         The interval is Clopper and Pearson's. Stopping early leaves a random sample, but picking and choosing does

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import batched
 from typing import Any
 from xml.etree import ElementTree
 
@@ -50,13 +50,9 @@ class _Task(BaseModel):
 
 def export_label_studio(output: Output, tasks: Iterable[Task], types: SignTypes) -> None:
     storage.write_bytes(output.staged("labeling-config.xml"), _config(types))
-    waiting = iter(tasks)
-    for number in count(1):
-        if not (batch := sorted(islice(waiting, _TASKS_IN_FILE), key=lambda task: task.number)):
-            return
-        storage.write_bytes(
-            output.staged(f"tasks-{number:03}.json"), json.dumps([_task(task, types) for task in batch]).encode()
-        )
+    for number, batch in enumerate(batched(tasks, _TASKS_IN_FILE, strict=False), 1):
+        listed = [_task(task, types) for task in sorted(batch, key=lambda task: task.number)]
+        storage.write_bytes(output.staged(f"tasks-{number:03}.json"), json.dumps(listed).encode())
 
 
 def _config(types: SignTypes) -> bytes:

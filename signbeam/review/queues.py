@@ -81,7 +81,7 @@ def open_queue(
     outputs.check_whole(folder)
     try:
         is_inventory = storage.read_json(f"{folder}/{outputs.MANIFEST}")["kind"] == "inventory"
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         is_inventory = False  # Opening it as a run says what is wrong.
     wanted = None if hashes is None else pa.array(list(hashes), pa.string())
     return _sign_queue(folder, wanted) if is_inventory else _run_queue(open_run(folder), audit, seed, wanted)

@@ -21,44 +21,44 @@ class _Pen:
         self.image = Image.new("RGBA", (100 * _PIXELS_PER_UNIT,) * 2)
         self._draw = ImageDraw.Draw(self.image)
 
-    def disc(self, colour: str, radius: float, x: float = 50, y: float = 50) -> "_Pen":
+    def disc(self, colour: str, radius: float, x: float = 50, y: float = 50) -> _Pen:
         self._draw.circle((x * _PIXELS_PER_UNIT, y * _PIXELS_PER_UNIT), radius * _PIXELS_PER_UNIT, colour)
         return self
 
-    def shape(self, colour: str, *points: float) -> "_Pen":
+    def shape(self, colour: str, *points: float) -> _Pen:
         self._draw.polygon([value * _PIXELS_PER_UNIT for value in points], colour)
         return self
 
-    def regular(self, colour: str, corners: int, radius: float, turn: float = 0) -> "_Pen":
+    def regular(self, colour: str, corners: int, radius: float, turn: float = 0) -> _Pen:
         points = 50 + 50j + radius * np.exp(2j * np.pi * (np.arange(corners) + turn) / corners)
         return self.shape(colour, *points.view(float))
 
-    def line(self, colour: str, width: int, *points: float) -> "_Pen":
+    def line(self, colour: str, width: int, *points: float) -> _Pen:
         self._draw.line([value * _PIXELS_PER_UNIT for value in points], colour, width * _PIXELS_PER_UNIT, "curve")
         return self
 
-    def text(self, colour: str, words: str, size: int, y: float = 50) -> "_Pen":
+    def text(self, colour: str, words: str, size: int, y: float = 50) -> _Pen:
         font = ImageFont.load_default(size * _PIXELS_PER_UNIT)  # Pillow carries this font within itself.
         self._draw.text((50 * _PIXELS_PER_UNIT, y * _PIXELS_PER_UNIT), words, colour, font, "mm", stroke_width=4)
         return self
 
-    def arrow(self, degrees: float) -> "_Pen":
+    def arrow(self, degrees: float) -> _Pen:
         outline = np.array([-6 + 34j, 6 + 34j, 6 - 8j, 20 - 8j, -36j, -20 - 8j, -6 - 8j])
         return self.shape(WHITE, *(50 + 50j + outline * np.exp(1j * np.radians(degrees))).view(float))
 
-    def roundabout(self) -> "_Pen":
+    def roundabout(self) -> _Pen:
         self.disc(WHITE, 31).disc(BLUE, 21)
         for turn in np.exp(2j * np.pi * np.arange(3) / 3):
             self.shape(BLUE, *(50 + 50j + turn * np.array([-34j, -17j, -17 - 11j, -19 - 31j])).view(float))
             self.shape(WHITE, *(50 + 50j + turn * np.array([3 - 39j, 3 - 13j, -13 - 24j])).view(float))
         return self
 
-    def car(self, colour: str, x: float) -> "_Pen":
+    def car(self, colour: str, x: float) -> _Pen:
         self.shape(colour, x - 12, 58, x - 12, 48, x - 8, 38, x + 8, 38, x + 12, 48, x + 12, 58)
         self.shape(WHITE, x - 8, 47, x - 6, 41, x + 6, 41, x + 8, 47)
         return self.line(colour, 5, x - 8, 57, x - 8, 63).line(colour, 5, x + 8, 57, x + 8, 63)
 
-    def walker(self) -> "_Pen":
+    def walker(self) -> _Pen:
         self.disc(BLACK, 4, 51, 40).line(BLACK, 6, 50, 46, 48, 62)
         return self.line(BLACK, 3, 41, 58, 50, 47, 59, 57).line(BLACK, 4, 40, 78, 48, 61, 55, 69, 57, 78)
 
