@@ -11,10 +11,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import simplejpeg
 
 import signbeam
 from signbeam.records import FALSE_DETECTION
@@ -60,6 +62,24 @@ def shares(model, table):
         f"(right {precision}), unreliable {(statuses == 'unreliable').mean():.2%}, "
         f"false_detection {(statuses == FALSE_DETECTION).mean():.2%}"
     )
+
+
+def pixels(table):
+    return [simplejpeg.decode_jpeg(image) for image in table["image"].to_pylist()]
+
+
+def swapped(table, channels):
+    images = [simplejpeg.encode_jpeg(np.ascontiguousarray(each[..., channels]), 98) for each in pixels(table)]
+    return table.drop_columns("image").append_column("image", pa.array(images))
+
+
+def blue_and_other_types(table):
+    """A type is blue when the middle of its crops holds a quarter more blue than red."""
+    labels = table["label"].to_numpy()
+    middles = np.array([cv2.resize(each, (3, 3), interpolation=cv2.INTER_AREA)[1, 1] for each in pixels(table)]) + 8.0
+    blueness = np.log(middles[:, 2] / middles[:, 0])
+    blue = [label for label in set(labels) if blueness[labels == label].mean() > np.log(1.25)]
+    return table.filter(pc.field("label").isin(blue)), without(table, blue)
 
 
 class Benchmark:
@@ -140,6 +160,15 @@ class Benchmark:
             expected = signbeam.load_model(model).members[0].expected["review_share"]
             print(f"{model.name} expects {expected:.2%} unreliable. On its quarter,", shares(model, train.filter(held)))
 
+    def hues(self):
+        """Test crops with their channels swapped stand in for known figures in other colours."""
+        for name in ("gtsrb", "btsc"):
+            model, test = self.train(name, f"{name}/train"), self.read(f"{name}/test")
+            blue, others = blue_and_other_types(test)
+            print(f"{name} on blue types turned green,", shares(model, swapped(blue, [0, 2, 1])))
+            print(f"{name} on blue types turned orange,", shares(model, swapped(blue, [2, 1, 0])))
+            print(f"{name} on the others with red turned blue,", shares(model, swapped(others, [2, 1, 0])))
+
     def bow(self):
         self.test(self.train("bow", "gtsrb/train", recipe="modular-bow"), "gtsrb/test")
         self.test_detector(self.train("bow-false", "gtsrb/train", "gtsdb/false-train", recipe="modular-bow"))
@@ -164,7 +193,7 @@ class Benchmark:
 
 
 if __name__ == "__main__":
-    PARTS = ["btsc", "gtsrb", "false", "unknown", "quarters", "bow", "new_types", "corrections"]
+    PARTS = ["btsc", "gtsrb", "false", "unknown", "quarters", "hues", "bow", "new_types", "corrections"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)

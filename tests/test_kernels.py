@@ -61,7 +61,8 @@ def test_chosen_descriptors_are_those_of_the_whole_grid():
 
 def cosines_of(arrays, rows, types):
     columns = {"owners": np.full(rows.shape[1], -1), "homes": np.zeros((rows.shape[1], 2)), "details": np.zeros(0, int)}
-    traits = {"traits": np.zeros((rows.shape[1], 1)), "trait_leeways": np.ones((len(arrays["means"]), 1))}
+    traits = {"traits": np.zeros((rows.shape[1], 1)), "trait_leeways": np.ones((len(arrays["means"]), 2))}
+    traits["hues"] = np.zeros(rows.shape[1])
     return Scorer(with_norms(arrays | columns | traits, rows, types), None)(rows)[0]
 
 

@@ -1,4 +1,4 @@
-"""A known figure with a bar through it, or on another plate, is not the known sign."""
+"""A known figure with a bar through it, on another plate or in other colours, is not the known sign."""
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from signbeam.synthetic.crops import photograph
 from signbeam.synthetic.faces import TYPES, face
 
 RED, BLACK = (200, 32, 43, 255), (24, 24, 24, 255)
+GREEN_FOR_BLUE, BLUE_FOR_RED = (0, 2, 1), (2, 1, 0)
 
 
 def barred(label, colour, left=76):
@@ -27,6 +28,10 @@ def on_a_square(label):
     return square
 
 
+def recoloured(label, channels):
+    return np.ascontiguousarray(face(label, 96)[..., [*channels, 3]])
+
+
 def views(picture, count=40, seed=0):
     random = np.random.default_rng(seed)
     return [photograph(picture, 48, random) for _ in range(count)]
@@ -38,11 +43,13 @@ def statuses(model, picture):
 
 @pytest.fixture(scope="module")
 def trained(labelled, quick_recipe, tmp_path_factory):
-    """It knows no square sign, and one type both with a bar and without."""
+    """It knows no square sign, one type both with a bar and without, and one both blue and green."""
+    variants = {"turn_left": barred("turn_left", RED), "ahead_only": recoloured("ahead_only", GREEN_FOR_BLUE)}
     rows = [
-        {"image": image, "label": "turn_left", "sign_id": f"barred-{index // 3}"}
+        {"image": image, "label": label, "sign_id": f"other-{label}-{index // 3}"}
         | dict(zip(("x_min", "y_min", "x_max", "y_max"), box, strict=True))
-        for index, (image, box) in enumerate(views(barred("turn_left", RED), 15, seed=1))
+        for label, picture in variants.items()
+        for index, (image, box) in enumerate(views(picture, 15, seed=1))
     ]
     squares = [label for label, kind in TYPES.items() if kind.family == "blue_rectangle"]
     table = pq.read_table(labelled, columns=list(rows[0]), filters=[("label", "not in", squares)])
@@ -57,6 +64,8 @@ def trained(labelled, quick_recipe, tmp_path_factory):
         ("keep_right", barred("keep_right", RED)),
         ("give_way", barred("give_way", BLACK, left=20)),
         ("roundabout", on_a_square("roundabout")),
+        ("keep_right", recoloured("keep_right", GREEN_FOR_BLUE)),
+        ("give_way", recoloured("give_way", BLUE_FOR_RED)),
     ],
 )
 def test_a_twin_goes_to_review(trained, label, twin):
@@ -67,3 +76,14 @@ def test_a_twin_goes_to_review(trained, label, twin):
 def test_a_type_may_come_with_and_without_a_bar(trained):
     for picture in (barred("turn_left", RED), face("turn_left", 96)):
         assert (statuses(trained, picture) == "classified").mean() > 0.8
+
+
+def test_a_type_may_come_in_two_colours(trained):
+    for picture in (recoloured("ahead_only", GREEN_FOR_BLUE), face("ahead_only", 96)):
+        assert (statuses(trained, picture) == "classified").mean() > 0.8
+
+
+def test_a_sign_that_has_lost_its_colour_is_still_known(trained):
+    picture = face("give_way", 96).copy()
+    picture[..., :3] = picture[..., :3].mean(axis=2, keepdims=True)
+    assert (statuses(trained, picture) == "classified").mean() > 0.8

@@ -27,6 +27,7 @@ class Sources:
     column_folds: Array
     column_homes: Floats  # where each column's word is sought, from the patch's centre
     details: Array  # marks the columns of a `detail` feature
+    hues: Floats  # in the hues' columns of a `tints` feature, the value of full colour; else 0
 
 
 @dataclass(frozen=True)

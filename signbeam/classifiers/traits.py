@@ -1,8 +1,9 @@
-"""Whether a crop has the outline and the bars of the type that it is taken for.
+"""Whether a crop has the outline, the bars and the hues of the type that it is taken for.
 
 The same figure means something else on a square than on a disc, or with a bar through it. The known types may never
 differ in that way, so nothing in the training data need teach it. A ridge learns to read these traits from invented
 signs, while it is held steady along whatever varies within the real types. It reads no words, which belong to a type.
+Hues need no reader: the crop's tints are compared with its type's.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from signbeam.classifiers.base import Sources, TrainingSet
 from signbeam.classifiers.cholesky import solve_positive
 from signbeam.classifiers.residuals import spread_by_type
 from signbeam.classifiers.ridge import scatter_within
+from signbeam.features.tints import HUES
 from signbeam.products import Affine
 from signbeam.training.augmenting import Augmentation, scramble
 from signbeam.training.inventing import invent_signs
@@ -22,6 +24,9 @@ from signbeam.training.inventing import invent_signs
 _INVENTED = 1500
 _RIDGE = 1.0
 _STEADINESS = 10  # the weight of the scatter within real types, against that of the invented signs
+# Colours fainter than this count for little, so that a grey, dark or faded sign clashes with nothing.
+_FAINT = 0.2
+_CLASH_WEIGHT = 2  # which makes it vary among known signs as much as the other traits do
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,25 @@ class Traits:
         return oddest
 
     def gaps(self, rows: Floats, types: Array) -> Floats:
-        gaps: Floats = self._read(rows) - self._usual[types]
-        return gaps
+        """A column for each trait that is read, and a last one for the hues."""
+        return np.column_stack([self._read(rows) - self._usual[types], self._clash(rows, types)])
+
+    def _clash(self, rows: Floats, types: Array) -> Floats:
+        """How much of the colour that a row and its type show in the same places is of different hues."""
+        shown, usual = self._colours(rows), self._usual_colours[types]
+        both = np.sqrt((shown * shown).sum(axis=1) * (usual * usual).sum(axis=1)).sum(axis=1)
+        alike = (shown * usual).sum(axis=1).sum(axis=1)
+        clash: Array = _CLASH_WEIGHT * (both - alike) / (both + _FAINT * max(shown.shape[2], 1))
+        return clash
+
+    def _colours(self, rows: Floats) -> Floats:
+        columns = np.flatnonzero(self.arrays["hues"]).reshape(HUES, -1)
+        colours: Array = rows.take(columns, axis=1) / self.arrays["hues"][columns]
+        return colours
+
+    @cached_property
+    def _usual_colours(self) -> Floats:
+        return self._colours(self.arrays["means"])
 
     def _read(self, rows: Floats) -> Floats:
         return self._reader(np.concatenate([rows[:, run] for run in self._runs], axis=1))
@@ -52,7 +74,7 @@ class Traits:
 
     @cached_property
     def _usual(self) -> Floats:
-        if self.arrays["trait_leeways"].shape != (usual := self._read(self.arrays["means"])).shape:
+        if self.arrays["trait_leeways"][:, :-1].shape != (usual := self._read(self.arrays["means"])).shape:
             raise ValueError("the traits do not fit the types")
         return usual
 
@@ -74,6 +96,6 @@ def with_traits(arrays: Arrays, invented: Arrays, sums: Arrays, rows: Floats, ty
     weights = solve_positive(scatter, invented["slopes"])
     weights *= invented["traits"] / ((weights * invented["slopes"]).sum(axis=0) + 1e-9)
     count = len(arrays["means"])
-    arrays = arrays | {"traits": weights, "trait_leeways": np.ones((count, weights.shape[1]), np.float32)}
+    arrays = arrays | {"traits": weights, "trait_leeways": np.ones((count, weights.shape[1] + 1), np.float32)}
     spreads = np.column_stack([spread_by_type(gaps, types, count) for gaps in Traits(arrays).gaps(rows, types).T])
     return arrays | {"trait_leeways": np.maximum(spreads / np.median(spreads, axis=0), 1).astype(np.float32)}

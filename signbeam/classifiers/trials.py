@@ -106,7 +106,12 @@ class Trials:
         sampled = np.concatenate([one["sampled"] for one in sums if "sampled" in one])
         sample = np.concatenate([one["sample"] for one in sums if "sample" in one], dtype=np.float32)
         details, is_sign = np.flatnonzero(sources.details)[:DETAILS], data.types[sampled] != self._false
-        columns = {"owners": sources.column_types, "homes": sources.column_homes, "details": details}
+        columns = {
+            "owners": sources.column_types,
+            "homes": sources.column_homes,
+            "details": details,
+            "hues": sources.hues,
+        }
 
         def solve(trial: int) -> Arrays:
             left = whole

@@ -16,6 +16,7 @@ from signbeam.crops import crops_at
 from signbeam.features.description import Description
 from signbeam.features.detail import Detail
 from signbeam.features.matches import Matches
+from signbeam.features.tints import Tints
 from signbeam.features.words import Words
 from signbeam.memo import Memo
 from signbeam.model_files import Member
@@ -160,9 +161,11 @@ class MemberTraining:
             column_types[words], column_folds[words] = self.codebook()["word_types"], self.codebook()["word_folds"]
             if isinstance(self.recipe.words, Matches):
                 homes[words] = self.recipe.words.homes(self.codebook())
-        details = np.zeros(len(column_types), bool)
+        details, hues = np.zeros(len(column_types), bool), np.zeros(len(column_types), np.float32)
         for feature, block in zip(self.recipe.features, describe.blocks, strict=True):
             details[block] = isinstance(feature, Detail)
+            if isinstance(feature, Tints) and not hues.any():
+                hues[block] = feature.full_colour()
         signs, folds, typical = (self.examples[name].to_numpy()[self._sources] for name in ("sign", "fold", "typical"))
         typical = np.flatnonzero(~self._altered & (typical | ~typical.any()))
         typical = np.sort(self._random("typical").permutation(typical)[:_MOST_TYPICAL])
@@ -174,5 +177,5 @@ class MemberTraining:
             folds,
             [partial(self._shard, shard) for shard in range(self.task_count("describe"))],
             self.recipe.seed,
-            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, homes, details),
+            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, homes, details, hues),
         )
