@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import simplejpeg
 
 import signbeam
+from signbeam.images import decode, encode_jpeg
 from signbeam.records import FALSE_DETECTION
 
 # Belgian types that no GTSRB type resembles in meaning and picture. Model-labelled, from the types' names.
@@ -65,11 +65,11 @@ def shares(model, table):
 
 
 def pixels(table):
-    return [simplejpeg.decode_jpeg(image) for image in table["image"].to_pylist()]
+    return [decode(image) for image in table["image"].to_pylist()]
 
 
 def swapped(table, channels):
-    images = [simplejpeg.encode_jpeg(np.ascontiguousarray(each[..., channels]), 98) for each in pixels(table)]
+    images = [encode_jpeg(each[..., channels], 98) for each in pixels(table)]
     return table.drop_columns("image").append_column("image", pa.array(images))
 
 
