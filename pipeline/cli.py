@@ -3,15 +3,13 @@
 import atexit
 import gc
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from signbeam.errors import SignbeamError
+from signbeam.interruption import interrupted, watch_for_interruption
 from signbeam.pipeline.commands.classify import classify
 from signbeam.pipeline.commands.demo import demo
 from signbeam.pipeline.commands.evaluate import evaluate
@@ -52,28 +50,6 @@ def _signbeam(
     """Classify traffic-sign detections, on a laptop or on any Beam runner."""
 
 
-def _watch_for_interruption() -> Callable[[], bool]:
-    """Ctrl-C, or a scheduler's SIGTERM. Compiled code that it lands in may raise it as some other error."""
-    received: list[int] = []
-
-    def interrupt(number: int, _: object) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
-
-    def repeat_if_lost(unraisable: sys.UnraisableHookArgs) -> None:
-        # Python drops what is raised inside a finaliser.
-        if received and unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, os.kill, (os.getpid(), received[0])).start()
-        else:
-            sys.__unraisablehook__(unraisable)
-
-    sys.unraisablehook = repeat_if_lost
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
-    return lambda: bool(received)
-
-
 def main() -> None:
     quieten_beam()
     # Libraries read these as they load. Beam's workers already fill the cores.
@@ -84,7 +60,7 @@ def main() -> None:
     # The libraries leave many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    interrupted = _watch_for_interruption()
+    watch_for_interruption()
     try:
         app(prog_name="signbeam")
     except (Exception, SystemExit) as error:

@@ -25,6 +25,7 @@ from signbeam.runs import open_run
 from signbeam.transforms import ClassifyFiles, classifying
 
 ROWS = 3000
+HUNG = 120  # seconds
 ONE_WORKER = Runner(["--direct_num_workers=1"])
 
 
@@ -107,6 +108,30 @@ cli.main()
 """
     done = subprocess.run([sys.executable, "-c", program, "wait"], capture_output=True, text=True)
     assert done.returncode == 130 and done.stderr.startswith("Interrupted.")
+
+
+@pytest.mark.parametrize("landing", ["suppress(KeyboardInterrupt)", "nullcontext(step.__enter__())"])
+def test_ctrl_c_that_is_swallowed_or_cuts_a_step_short_still_stops_the_job(landing, source, model, tmp_path):
+    program = f"""
+import signal
+from contextlib import nullcontext, suppress
+from signbeam.model import Model
+from signbeam.pipeline import cli
+from signbeam.transforms.workers import failing_together
+
+classify, step = Model.classify_records, failing_together()
+
+def interrupted(*arguments):
+    with {landing}:
+        signal.raise_signal(signal.SIGTERM)
+    return classify(*arguments)
+
+Model.classify_records = interrupted
+cli.main()
+"""
+    job = ["classify", source, "--model", model.folder, "--output", tmp_path, *ONE_WORKER.flags]
+    done = subprocess.run([sys.executable, "-c", program, *job], capture_output=True, text=True, timeout=HUNG)
+    assert done.returncode == 130 and "Interrupted." in done.stderr
 
 
 def test_metrics_count_rows_bytes_and_time(source, model, tmp_path):

@@ -12,6 +12,7 @@ from apache_beam.metrics import Metrics
 from threadpoolctl import ThreadpoolController
 
 from signbeam.errors import SignbeamError
+from signbeam.interruption import interrupted
 from signbeam.memo import Memo
 from signbeam.model import Model
 from signbeam.processes import stop_processes
@@ -32,8 +33,8 @@ class _LocalRun:
             self.changed.notify_all()
 
     def check(self) -> None:
-        if self.faults:
-            raise InterruptedError("another worker failed")
+        if self.faults or interrupted():
+            raise InterruptedError("the job is stopping")
 
 
 _runs: list[_LocalRun] = []
@@ -74,7 +75,7 @@ def running_locally() -> Iterator[None]:
     except BaseException as error:
         run.faults.append(error)
         # Only an interrupt is in a hurry. Otherwise no thread may outlive the job, and write into the next attempt.
-        if isinstance(error, Exception):
+        if isinstance(error, Exception) and not interrupted():
             with run.changed:
                 run.changed.wait_for(lambda: not run.busy)
         # The first, as it was before Beam rewrapped it.
