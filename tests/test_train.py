@@ -149,6 +149,21 @@ def test_one_crop_of_a_type_wrong_labels_and_no_boxes_or_signs(train, table, sur
     assert pc.equal(results["label"], results["predicted_label"]).to_numpy().mean() > 0.93
 
 
+def test_wrong_labels_are_reported_and_cost_little_review(train, table, survey, default_model):
+    labels = table["label"].to_numpy()
+    wrong = np.flatnonzero(labels != FALSE_DETECTION)[::20]
+    labels[wrong] = np.random.default_rng(0).permutation(labels[wrong])
+    trained = train(with_column(table, "label", pa.array(labels)))
+    assert trained.members[0].expected["wrong_labels"] == pytest.approx(len(wrong), rel=0.3)
+    assert any("wrongly labelled" in warning for warning in trained.description["warnings"])
+    assert not any("wrongly labelled" in warning for warning in default_model.description["warnings"])
+    (statuses, right), (usual, _) = (
+        scored(each, survey, LABEL != FALSE_DETECTION) for each in (trained, default_model)
+    )
+    assert (statuses == "classified").mean() > (usual == "classified").mean() - 0.15
+    assert right[statuses == "classified"].mean() > 0.99
+
+
 @pytest.mark.parametrize("crops", [1, 30])
 def test_two_types_are_enough(train, table, model, survey, crops):
     two = [label for label in model.labels if label != FALSE_DETECTION][:2]

@@ -23,6 +23,7 @@ from signbeam.classifiers.evidence import Scorer
 from signbeam.classifiers.likeness import Likeness, fit_likeness
 from signbeam.classifiers.traits import invent_traits
 from signbeam.classifiers.trials import TRIALS, Trials
+from signbeam.classifiers.wrong_labels import describe_wrong_labels
 from signbeam.features.description import Description
 from signbeam.patches import Crops
 from signbeam.records import FALSE_DETECTION, false_index
@@ -74,7 +75,8 @@ class Discriminant(Classifier):
         scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in seen], axis=1)
         fits = list(solutions[_LIKENESS]["fits"]) if FALSE_DETECTION in data.labels else []
         sums, invented = solutions[:TRIALS], solutions[_TRAITS]
-        arrays, held_out, sharpness = self._trials(data).run(sums, invented, looks, scrambled, fits[:-1])
+        found = self._trials(data).run(sums, invented, looks, scrambled, fits[:-1])
+        held_out = found.held_out
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])
         threshold = choose_threshold(held_out[1], calibrations[1], self.target_precision)
@@ -90,12 +92,16 @@ class Discriminant(Classifier):
         expected = expectations(right, accepted) | {"threshold": threshold}
         if len(right):
             expected["second_look_share"] = float((quick < settled).mean())
+            expected["wrong_labels"] = len(found.wrong_labels)
         if len(close_unknown):
             caught = (quick_unknown < settled) & (close_unknown < threshold)
             expected["unknown_caught"] = float(np.average(caught, weights=unknown[1].weights))
-        limits = np.array([threshold, settled, sharpness], np.float32)
-        arrays |= {"calibrations": calibrations, "limits": limits} | ({"likeness": fits[-1]} if fits else {})
-        return Fitted(arrays, expected, self._warnings(right[accepted]))
+        limits = np.array([threshold, settled, found.sharpness], np.float32)
+        arrays = (
+            found.model | {"calibrations": calibrations, "limits": limits} | ({"likeness": fits[-1]} if fits else {})
+        )
+        warnings = describe_wrong_labels(found.wrong_labels, data.labels) + self._warnings(right[accepted])
+        return Fitted(arrays, expected, warnings)
 
     def judge(self, arrays: Arrays, labels: Sequence[str]) -> Judge:
         score, (threshold, settled, sharpness) = Scorer(arrays, false_index(labels)), arrays["limits"]

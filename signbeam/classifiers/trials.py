@@ -5,6 +5,7 @@ fare. A trial model does not see the words that came from what it lacks.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -16,6 +17,7 @@ from signbeam.classifiers.evidence import CONTEXT, EVIDENCE, Scorer, with_norms
 from signbeam.classifiers.likeness import Likeness
 from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.classifiers.traits import with_traits
+from signbeam.classifiers.wrong_labels import find_wrong_labels
 from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
 from signbeam.features.detail import DETAILS
@@ -27,6 +29,14 @@ _ROWS_AT_ONCE = 4096
 # The rows that show how alike a type's crops are: at most so many of a type in a fold, and about so many in all.
 _SAMPLED_OF_A_TYPE, _SAMPLED = 24, 8000
 _KNOWN, _UNKNOWN, _FAMILIAR = range(3)
+
+
+@dataclass(frozen=True)
+class Findings:
+    model: Arrays  # the real one
+    held_out: list[HeldOut]  # by one look, and by all
+    sharpness: float  # how sharply cosines tell types apart
+    wrong_labels: Array  # the label and the best guess of each crop that `held_out` lacks for its label
 
 
 class Trials:
@@ -53,11 +63,10 @@ class Trials:
 
     def run(
         self, sums: Sequence[Arrays], invented: Arrays, looks: Array, scrambled: Array, likenesses: Sequence[Floats]
-    ) -> tuple[Arrays, list[HeldOut], float]:
-        """The real model, what held-out crops show at each depth of look, and how sharply cosines tell types apart.
+    ) -> Findings:
+        """`looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all.
 
-        `looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all. With real
-        clutter, `likenesses` has a fit that lacks each fold.
+        With real clutter, `likenesses` has a fit that lacks each fold.
         """
         real, *models = self._solve_all(sums, invented)
         types, folds = self._data.types[self._sources.typical], self._data.folds[self._sources.typical]
@@ -81,6 +90,11 @@ class Trials:
                 clutter[:, fold::FOLDS] = [score(rows[fold::FOLDS].astype("f"))[1] for rows in scrambled]
 
         on_all_cores(try_out, [trial for trial, model in enumerate(models) if model])
+        scores, wrong = cosines[_KNOWN, 1].copy(), tried[_KNOWN].copy()
+        if self._false is not None:
+            scores[:, self._false] = evidence[_KNOWN, 1, :, EVIDENCE.index("cosine with false detections")]
+        wrong[tried[_KNOWN]] = find_wrong_labels(scores[tried[_KNOWN]], types[tried[_KNOWN]])
+        tried[:, wrong] = False
         # Among unknown types the rare count for more, since it is rare types that training misses.
         weights, named = np.ones(tried.shape), cosines.argmax(axis=3) == types
         weights[_UNKNOWN] = np.bincount(types)[types] ** -0.5
@@ -97,7 +111,8 @@ class Trials:
             for look, rows in enumerate(clutter)
         ]
         signs = tried[_KNOWN] & is_sign
-        return real, held_out, fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
+        sharpness = fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
+        return Findings(real, held_out, sharpness, np.column_stack([types, scores.argmax(axis=1)])[wrong])
 
     def _solve_all(self, sums: Sequence[Arrays], invented: Arrays) -> list[Arrays]:
         """The real model and then each trial's, which is empty when it has fewer than two types left."""
