@@ -55,3 +55,29 @@ def test_a_few_close_unknown_types_among_many_plain_ones_are_worth_the_budget():
 def test_unknown_types_that_cannot_be_told_cost_only_the_budget(count, mistaken, budget):
     trials = held_out(0.005, count, mistaken)
     assert reviewed(trials, trials.known)[0] == pytest.approx(budget, rel=0.25)
+
+
+def hard_crops(seed, count, floor):
+    """The chance of a mistake falls with the best cosine, though never below `floor`."""
+    random, evidence = np.random.default_rng(seed), np.zeros((count, len(EVIDENCE) + len(CONTEXT)), "f")
+    evidence[:, 0] = random.uniform(0, 1, count)
+    named = random.random(count) > floor + 1 / (1 + np.exp(10 * evidence[:, 0] - 1))
+    return Trial(False, evidence, np.ones(count, bool), named, np.ones(count))
+
+
+def accepted_of_hard_crops(floor):
+    trials = HeldOut(known := hard_crops(0, 20_000, floor), crops(1, 0, 0), known, known.evidence[:0])
+    calibration = calibrate(trials)
+    # No clutter and no unknown types, so that precision alone sets the threshold.
+    calibration[[0, 1, 3, 4], -1] = -100, 100, 100, 100
+    confidence, right = hard_crops(1, 200_000, floor).outcome(calibration)
+    return right[confidence >= choose_threshold(trials, calibration, 0.999)]
+
+
+def test_the_target_is_met_on_hard_crops_by_reviewing_more_of_them():
+    right = accepted_of_hard_crops(0)
+    assert right.mean() > 0.997 and len(right) > 70_000
+
+
+def test_clear_cases_are_accepted_where_no_threshold_meets_the_target():
+    assert len(accepted_of_hard_crops(0.003)) > 70_000

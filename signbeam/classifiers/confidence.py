@@ -35,8 +35,9 @@ _REVIEWS_FOR_A_MISTAKE = 6
 # missing from training. A small training set also has the most to gain from the labels that review gives.
 _SIZES, _SMALLEST_BUDGETS = (4000, 20_000), (0.08, 0.01)
 _UNSEEN_MISTAKES = 2  # A small training set can be lucky.
-# A result with this many times the target's chance of a mistake, or fewer, is a clear case.
-_CLEAR = 50
+# As multiples of the target's chance of a mistake. Results with less than the first are clear cases, not worth a
+# review. None with more doubt than the second is accepted, unless held-out crops show that the target allows it.
+_CLEAR, _PLAUSIBLE = 10, 50
 
 # Each model's weights on the evidence and then its bias. Little data leaves them near these.
 _USUAL = np.zeros((5, len(EVIDENCE) + 1))
@@ -146,7 +147,7 @@ def chances(evidence: Floats, calibration: Floats) -> Floats:
 
 
 def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> float:
-    """The lowest confidence that meets the target precision, short of the clear cases, and turns unknown types away.
+    """The lowest confidence that meets the target precision, and turns unknown types away.
 
     Only real signs count. The share of false detections in training says nothing of a survey's, and some of them are
     signs that the annotation missed.
@@ -154,11 +155,7 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     known, unknown = held_out.known, held_out.unknown
     confidence, right = known.outcome(calibration)
     confidence, right = confidence[known.is_sign], right[known.is_sign]
-    order, accepted = np.argsort(-confidence, kind="stable"), np.arange(1, len(confidence) + 1)
-    # More mistakes than were seen, since they come in runs, the views of one sign, and so a count can be lucky.
-    seen = np.cumsum(~right[order])
-    allowed = np.flatnonzero(seen + 3 * np.sqrt(seen) + 1 <= (1 - target) * accepted)
-    threshold = min(confidence[order[allowed[-1]]] if len(allowed) else 1.0, 1 - _CLEAR * (1 - target))
+    threshold = _precise_from(confidence, right, chances(known.evidence[known.is_sign], calibration)[2], 1 - target)
     if len(unknown.weights) and len(right):
         strangers = unknown.outcome(calibration)[0]
         mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
@@ -167,6 +164,19 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
             caught = np.quantile(strangers, aim, weights=unknown.weights, method="inverted_cdf")
             threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, worth))))
     return float(max(threshold, 0.5))
+
+
+def _precise_from(confidence: Floats, right: Array, chance: Floats, allowance: float) -> float:
+    """The lowest confidence that is shown to keep mistakes to the `allowance`, or else estimated to."""
+    order, plausible = np.argsort(-confidence, kind="stable"), 1 - _PLAUSIBLE * allowance
+    if not len(order):
+        return plausible
+    confidence, allowed = confidence[order], allowance * np.arange(1, len(order) + 1)
+    seen, expected = np.cumsum(~right[order]), np.cumsum(1 - chance[order])
+    # More mistakes than were seen, since they come in runs, the views of one sign, and so a count can be lucky.
+    shown = confidence[seen + 3 * np.sqrt(seen) + 1 <= allowed].min(initial=1)
+    clear = confidence[np.argmax(_CLEAR * allowed - expected)]
+    return float(min(shown, max(confidence[expected <= allowed].min(initial=clear), plausible)))
 
 
 def _logistic(evidence: Floats, outcomes: Array, weights: Array, usual: Array) -> Array:
