@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from signbeam.classifiers.confidence import HeldOut, Trial, calibrate, choose_threshold
+from signbeam.classifiers.confidence import HeldOut, Trial, calibrate
 from signbeam.classifiers.evidence import CONTEXT, EVIDENCE
+from signbeam.classifiers.threshold import choose_threshold
 
 BLUR, WORST = len(EVIDENCE) + 1, EVIDENCE.index("worst region")
 

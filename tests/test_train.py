@@ -16,6 +16,7 @@ from signbeam.pipeline.runner import Runner
 from signbeam.reading.inputs import open_inputs
 from signbeam.recipes import load_recipe
 from signbeam.records import FALSE_DETECTION, with_column
+from signbeam.synthetic import draw_survey
 from signbeam.synthetic.faces import TYPES
 from signbeam.training.sampling import Sampler, limits_of, merge_samples
 from signbeam.transforms import ReadDetections, TrainModel
@@ -111,6 +112,14 @@ def test_signs_like_no_known_type_are_not_set_aside_as_clutter(train, table, sur
         scored(trained, survey, rows)[0] == FALSE_DETECTION for rows in (~LABEL.isin(known), LABEL.isin(known[-1:]))
     )
     assert strangers.mean() < 0.25 and clutter.mean() > 0.6
+
+
+def test_much_clutter_and_one_crop_of_each_type_lose_few_signs(train, table, survey):
+    firsts = np.unique(table["label"].to_numpy(), return_index=True)[1]
+    clutter = draw_survey(20, 7, false_share=0.85).filter(LABEL == FALSE_DETECTION)
+    trained = train(pa.concat_tables([table.take(firsts), clutter]))
+    assert (scored(trained, survey, LABEL != FALSE_DETECTION)[0] == FALSE_DETECTION).mean() < 0.01
+    assert "accuracy" not in trained.members[0].expected
 
 
 def test_one_sliver_of_clutter_is_enough_to_train(train, table, survey):

@@ -1,4 +1,4 @@
-"""From evidence to confidence, and from held-out confidence to the threshold for accepting a result.
+"""From evidence to confidence.
 
 Three logistic models answer in turn: is the crop a false detection; if not, is it of a known type; and if so, is the
 best guess right? The second learns from trial models that lack whole types, by how they score the types that they
@@ -26,26 +26,17 @@ _UNKNOWN_SHARE, _TWIN_SHARE, _TRAIT_SHARE, _CLUTTER_SHARE, _FITTED_SHARE = 0.004
 _HIGHEST_TWIN_ODDS, _HIGHEST_TRAIT_ODDS = 0.1, 1
 # A trait shows less clearly on a real sign than on an invented one, where this would be 1.
 _TRAIT_GAP = 0.7
-# The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
-# The first is high because held-out types flatter a model: its hardest twins are those that training lacks.
-_AIMS = ((0.99, 0.1), (0.9, 0.5))
-# Those must also fit a budget, which grows with the model's mistakes.
-_REVIEWS_FOR_A_MISTAKE = 6
-# The smallest budget, by the number of held-out crops. Mistakes are no guide here: they fall when a type's twin is
-# missing from training. A small training set also has the most to gain from the labels that review gives.
-_SIZES, _SMALLEST_BUDGETS = (4000, 20_000), (0.08, 0.01)
-_UNSEEN_MISTAKES = 2  # A small training set can be lucky.
-# As multiples of the target's chance of a mistake. Results with less than the first are clear cases, not worth a
-# review. None with more doubt than the second is accepted, unless held-out crops show that the target allows it.
-_CLEAR, _PLAUSIBLE = 10, 50
 
 # Each model's weights on the evidence and then its bias. Little data leaves them near these.
 _USUAL = np.zeros((5, len(EVIDENCE) + 1))
 _USUAL[0, [0, -5, -4, -1]] = -6, 6, 6, -3
 _USUAL[1, [0, -1]] = 10, -8
-_USUAL[2, [0, 1]] = 8, -8
+_USUAL[2, [0, 1, -1]] = 14, -12, -2
 _USUAL[4, [EVIDENCE.index("oddest trait"), -1]] = -16, 10
-_PULL = 0.02
+# The third model has only a few mistakes to learn from, and most are views of the same few signs.
+_PULL, _MISTAKES_PULL = 0.02, 0.3
+# False detections for each sign. Clutter is easy to collect, and more of it should not set more real signs aside.
+_MOST_CLUTTER = 0.5
 _FOR_TWINS, _FOR_TRAITS = np.isin(EVIDENCE, "worst region"), np.isin(EVIDENCE, "oddest trait")
 # The centre's length is the same for all crops of a type, and would only teach which types were held out.
 _FOR_UNKNOWN = ~_FOR_TWINS & ~_FOR_TRAITS & ~np.isin(EVIDENCE, "log of the centre's length, over the usual")
@@ -85,11 +76,7 @@ def calibrate(held_out: HeldOut) -> Floats:
     signs, fits, width = known.is_sign, _USUAL.copy(), len(EVIDENCE)
     evidence, scrambled = known.evidence[:, :width], held_out.scrambled[:, :width]
     if not signs.all():
-        weights = np.append(known.weights, _scaled(unknown.weights, _UNKNOWN_SHARE * signs.sum()))
-        is_false = np.pad(~signs, (0, len(unknown.weights)))
-        # An odd trait must not help to set a sign aside.
-        crops = np.vstack([evidence, unknown.evidence[:, :width]]) * ~_FOR_TRAITS
-        fits[0] = _logistic(crops, is_false, weights, _USUAL[0])
+        fits[0] = _clutter_model(known, unknown)
     elif len(scrambled) and signs.any():
         fits[0] = -common_or_rare(evidence, scrambled, np.ones(len(scrambled)), _CLUTTER_SHARE, -_USUAL[0])
     departure = _departure(known.evidence[signs & known.named])
@@ -98,12 +85,24 @@ def calibrate(held_out: HeldOut) -> Floats:
     )
     for model, shown, share in ((1, _FOR_UNKNOWN, _UNKNOWN_SHARE), (3, _FOR_TWINS, _TWIN_SHARE)):
         fits[model] = common_or_rare(common * shown, rare * shown, unknown.weights, share, _USUAL[model])
-    fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2])
+    fits[2] = _logistic(evidence[signs], known.named[signs], known.weights[signs], _USUAL[2], _MISTAKES_PULL)
     fits[4] = _trait_model(evidence[signs & known.named])
     calibration = np.insert(fits, [width] * len(CONTEXT), 0, axis=1)
     calibration[1::2] = fits[1::2, :-1] @ departure.T
     calibration[1::2, -1] += fits[1::2, -1]
     return calibration.astype(np.float32)
+
+
+def _clutter_model(known: Trial, unknown: Trial) -> Array:
+    """A type of one physical sign can be held out only as an unknown type, so those stand in for its crops."""
+    signs, clutter = known.is_sign.sum(), (~known.is_sign).sum()
+    stand_ins = _UNKNOWN_SHARE * signs + max(len(unknown.weights) - signs, 0)
+    weights = np.append(known.weights, _scaled(unknown.weights, stand_ins))
+    # An odd trait must not help to set a sign aside.
+    crops = np.vstack([known.evidence, unknown.evidence])[:, : len(EVIDENCE)] * ~_FOR_TRAITS
+    fit = _logistic(crops, np.pad(~known.is_sign, (0, len(unknown.weights))), weights, _USUAL[0])
+    fit[-1] -= np.log(max(clutter / max(_MOST_CLUTTER * (signs + stand_ins), 1), 1))
+    return fit
 
 
 def _trait_model(evidence: Floats) -> Array:
@@ -146,40 +145,7 @@ def chances(evidence: Floats, calibration: Floats) -> Floats:
     return answers
 
 
-def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> float:
-    """The lowest confidence that meets the target precision, and turns unknown types away.
-
-    Only real signs count. The share of false detections in training says nothing of a survey's, and some of them are
-    signs that the annotation missed.
-    """
-    known, unknown = held_out.known, held_out.unknown
-    confidence, right = known.outcome(calibration)
-    confidence, right = confidence[known.is_sign], right[known.is_sign]
-    threshold = _precise_from(confidence, right, chances(known.evidence[known.is_sign], calibration)[2], 1 - target)
-    if len(unknown.weights) and len(right):
-        strangers = unknown.outcome(calibration)[0]
-        mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
-        budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), np.interp(len(right), _SIZES, _SMALLEST_BUDGETS))
-        for aim, worth in _AIMS:
-            caught = np.quantile(strangers, aim, weights=unknown.weights, method="inverted_cdf")
-            threshold = max(threshold, min(caught, np.quantile(confidence, min(budget, worth))))
-    return float(max(threshold, 0.5))
-
-
-def _precise_from(confidence: Floats, right: Array, chance: Floats, allowance: float) -> float:
-    """The lowest confidence that is shown to keep mistakes to the `allowance`, or else estimated to."""
-    order, plausible = np.argsort(-confidence, kind="stable"), 1 - _PLAUSIBLE * allowance
-    if not len(order):
-        return plausible
-    confidence, allowed = confidence[order], allowance * np.arange(1, len(order) + 1)
-    seen, expected = np.cumsum(~right[order]), np.cumsum(1 - chance[order])
-    # More mistakes than were seen, since they come in runs, the views of one sign, and so a count can be lucky.
-    shown = confidence[seen + 3 * np.sqrt(seen) + 1 <= allowed].min(initial=1)
-    clear = confidence[np.argmax(_CLEAR * allowed - expected)]
-    return float(min(shown, max(confidence[expected <= allowed].min(initial=clear), plausible)))
-
-
-def _logistic(evidence: Floats, outcomes: Array, weights: Array, usual: Array) -> Array:
+def _logistic(evidence: Floats, outcomes: Array, weights: Array, usual: Array, pull: float = _PULL) -> Array:
     from scipy.optimize import minimize
     from scipy.special import expit
 
@@ -187,12 +153,12 @@ def _logistic(evidence: Floats, outcomes: Array, weights: Array, usual: Array) -
 
     def loss(fit: Array) -> tuple[float, Array]:
         logits = rows @ fit
-        value = weights @ (np.logaddexp(0, logits) - outcomes * logits) + _PULL / 2 * ((fit - usual) ** 2).sum()
-        return value, rows.T @ (weights * (expit(logits) - outcomes)) + _PULL * (fit - usual)
+        value = weights @ (np.logaddexp(0, logits) - outcomes * logits) + pull / 2 * ((fit - usual) ** 2).sum()
+        return value, rows.T @ (weights * (expit(logits) - outcomes)) + pull * (fit - usual)
 
     def curvature(fit: Array) -> Array:
         chance = expit(rows @ fit)
-        hessian: Array = rows.T * (weights * chance * (1 - chance)) @ rows + _PULL * np.eye(len(fit))
+        hessian: Array = rows.T * (weights * chance * (1 - chance)) @ rows + pull * np.eye(len(fit))
         return hessian
 
     return np.asarray(minimize(loss, usual, jac=True, hess=curvature, method="trust-exact").x)

@@ -18,9 +18,10 @@ from signbeam.classifiers.base import (
     expectations,
     softmax,
 )
-from signbeam.classifiers.confidence import Trial, calibrate, chances, choose_threshold
+from signbeam.classifiers.confidence import Trial, calibrate, chances
 from signbeam.classifiers.evidence import Scorer
 from signbeam.classifiers.likeness import Likeness, fit_likeness
+from signbeam.classifiers.threshold import choose_threshold
 from signbeam.classifiers.traits import invent_traits
 from signbeam.classifiers.trials import TRIALS, Trials
 from signbeam.classifiers.wrong_labels import describe_wrong_labels
@@ -89,6 +90,8 @@ class Discriminant(Classifier):
         )
         right = np.where(quick >= settled, quickly_right, closely_right)
         accepted = (quick >= settled) | (close >= threshold)
+        if not known[1].is_sign.any():  # Clutter alone says nothing of a survey.
+            right, accepted = right[:0], accepted[:0]
         expected = expectations(right, accepted) | {"threshold": threshold}
         if len(right):
             expected["second_look_share"] = float((quick < settled).mean())
