@@ -63,6 +63,15 @@ class Augmentation(Settings):
         return np.array(rows).transpose(2, 0, 1)
 
 
+def reframings(count: int, random: np.random.Generator) -> Array:
+    """Poses that make new clutter of old: mirrored, upside down or on its side, and in a far rougher box."""
+    poses = np.zeros((count, 2, 3))
+    mirrors = np.where(random.random((count, 2)) < (0.5, 0.3), -1, 1)
+    poses[:, [0, 1], [0, 1]] = mirrors * np.exp(random.uniform(-0.3, 0.15, (count, 1)))
+    poses[:, :, 2] = random.uniform(-0.12, 0.12, (count, 2))
+    return np.where(random.random((count, 1, 1)) < 0.3, poses[:, ::-1], poses)
+
+
 def scramble(crops: Crops, random: np.random.Generator) -> Crops:
     """Made-up clutter: each crop's own pixels, folded and smeared beyond recognition, at any coarseness."""
     images, boxes = [], []

@@ -24,11 +24,12 @@ from signbeam.patches import Crops
 from signbeam.recipes import Recipe
 from signbeam.records import FALSE_DETECTION
 from signbeam.training import codebook
+from signbeam.training.augmenting import reframings
 
 _ROWS_IN_SHARD = 1024
 _MOST_TYPICAL = 24_000
 # Corrections are rare and clutter is varied, so they get this many times the usual copies.
-_CORRECTION_EMPHASIS, _CLUTTER_EMPHASIS = 16, 4
+_CORRECTION_EMPHASIS, _CLUTTER_EMPHASIS = 16, 12
 # Alignment undoes a copy's pose, so it is then moved again by this share of the usual spans.
 _UNSTEADINESS = 0.7
 
@@ -50,8 +51,8 @@ class MemberTraining:
         labels, self.types = np.unique(examples["label"].to_numpy(), return_inverse=True)
         self.labels: list[str] = labels.tolist()
         self.families = [self._family(index, catalogue) for index in range(len(labels))]
-        is_correction, is_clutter = ~examples["typical"].to_numpy(), (labels == FALSE_DETECTION)[self.types]
-        emphasis = np.select([is_correction, is_clutter], [_CORRECTION_EMPHASIS, _CLUTTER_EMPHASIS], 1)
+        is_correction, self._is_clutter = ~examples["typical"].to_numpy(), (labels == FALSE_DETECTION)[self.types]
+        emphasis = np.select([is_correction, self._is_clutter], [_CORRECTION_EMPHASIS, _CLUTTER_EMPHASIS], 1)
         copies = recipe.augmentation.copies(self.types, emphasis, self._random("copies"))
         # The example behind each row. Sorted by fold, so that a task on one fold reads few shards.
         sources = np.append(np.arange(len(examples)), copies)
@@ -131,7 +132,9 @@ class MemberTraining:
         values = np.empty((len(rows), describe.blocks[-1].stop), np.float16)
         if altered.any():
             augmentation, random = self.recipe.augmentation, self._random(f"shard {shard}")
-            copies = describe.align(augmentation.alter(crops[altered], random))
+            clutter = self._is_clutter[self._sources[rows[altered]], None, None]
+            frames = np.where(clutter, reframings(len(clutter), self._random(f"frames {shard}")), np.eye(2, 3))
+            copies = describe.align(augmentation.alter(crops[altered], random).moved(frames))
             if self.recipe.alignment_steps:
                 copies = copies.moved(augmentation.poses(len(copies), random, _UNSTEADINESS))
             values[altered] = describe.as_posed(copies)
