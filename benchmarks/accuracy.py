@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 import signbeam
 from signbeam.images import decode, encode_jpeg
-from signbeam.records import FALSE_DETECTION
+from signbeam.records import FALSE_DETECTION, with_column
 
 # Belgian types that no GTSRB type resembles in meaning and picture. Model-labelled, from the types' names.
 FOREIGN = [f"BE{code:02}" for code in (1, 9, 12, 14, 18, 20, 23, 24, 26, 27, 29, 30, 33, *range(38, 61))]
@@ -70,7 +70,30 @@ def pixels(table):
 
 def swapped(table, channels):
     images = [encode_jpeg(each[..., channels], 98) for each in pixels(table)]
-    return table.drop_columns("image").append_column("image", pa.array(images))
+    return with_column(table, "image", pa.array(images))
+
+
+def blurred(table):
+    """Each image shrunk to between 8 and 18 pixels, and back."""
+    images, sides = pixels(table), np.random.default_rng(0).integers(8, 19, len(table)).tolist()
+    small = (
+        cv2.resize(each, (side, side), interpolation=cv2.INTER_AREA) for each, side in zip(images, sides, strict=True)
+    )
+    again = [encode_jpeg(cv2.resize(each, image.shape[1::-1]), 90) for each, image in zip(small, images, strict=True)]
+    return with_column(table, "image", pa.array(again))
+
+
+def mislabelled(table, share, whole_signs):
+    """Crops get any other type. Whole signs get the next in the catalogue, which is often a look-alike."""
+    random, (labels, types) = np.random.default_rng(0), np.unique(table["label"].to_numpy(), return_inverse=True)
+    units = np.unique(table["sign_id"].to_numpy(), return_inverse=True)[1] if whole_signs else np.arange(len(table))
+    steps = (random.random(len(table)) < share) * (1 if whole_signs else random.integers(1, len(labels), len(table)))
+    return with_column(table, "label", pa.array(labels[(types + steps[units]) % len(labels)]))
+
+
+def few_of_each(table, count):
+    labels = table["label"].to_pandas().sample(frac=1, random_state=0)
+    return table.take(labels.groupby(labels).head(count).index.to_numpy())
 
 
 def blue_and_other_types(table):
@@ -169,6 +192,23 @@ class Benchmark:
             print(f"{name} on blue types turned orange,", shares(model, swapped(blue, [2, 1, 0])))
             print(f"{name} on the others with red turned blue,", shares(model, swapped(others, [2, 1, 0])))
 
+    def imperfect(self):
+        """Training data with wrong labels, with blur, or with far more clutter than signs."""
+        for name in ("gtsrb", "btsc"):
+            for kind, whole_signs in (("crops", False), ("signs", True)):
+                table = mislabelled(self.read(f"{name}/train"), 0.03, whole_signs)
+                source = saved(table, self.work / f"{name}-wrong-{kind}.parquet")
+                self.test(self.train(source.stem, source), f"{name}/test")
+        train, test = (
+            saved(blurred(self.read(f"gtsrb/{each}")), self.work / f"blurred-{each}.parquet")
+            for each in ("train", "test")
+        )
+        self.test(self.train("gtsrb-blurred", train), test)
+        for count in (1, 15):
+            source = saved(few_of_each(self.read("gtsrb/train"), count), self.work / f"few-{count}.parquet")
+            self.test(model := self.train(source.stem, source, "gtsdb/false-train"), "gtsrb/test")
+            self.test_detector(model)
+
     def bow(self):
         self.test(self.train("bow", "gtsrb/train", recipe="modular-bow"), "gtsrb/test")
         self.test_detector(self.train("bow-false", "gtsrb/train", "gtsdb/false-train", recipe="modular-bow"))
@@ -193,7 +233,7 @@ class Benchmark:
 
 
 if __name__ == "__main__":
-    PARTS = ["btsc", "gtsrb", "false", "unknown", "quarters", "hues", "bow", "new_types", "corrections"]
+    PARTS = ["btsc", "gtsrb", "false", "unknown", "quarters", "hues", "imperfect", "bow", "new_types", "corrections"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)

@@ -67,6 +67,13 @@ def test_a_model_trained_on_flink_is_the_one_trained_locally(cli, labelled, mode
     assert load_model(f"{bucket}/model").id == model.id
 
 
+def test_an_evaluation_on_flink_gives_the_local_figures(cli, survey, model, bucket, tmp_path):
+    source = upload(survey, f"{bucket}/survey.parquet")
+    cli("evaluate", source, "--model", model.folder, "--output", f"{bucket}/report", *FLINK)
+    cli("evaluate", source, "--model", model.folder, "--output", tmp_path)
+    assert storage.read_json(f"{bucket}/report/metrics.json") == storage.read_json(f"{tmp_path}/metrics.json")
+
+
 def test_the_yearly_job_runs_from_bucket_to_bucket(cli, model, bucket, tmp_path):
     for name in storage.list_files(model.folder):
         upload(f"{model.folder}/{name}", f"{bucket}/model/{name}")
