@@ -75,7 +75,7 @@ def accepted_of_hard_crops(floor):
     return right[confidence >= choose_threshold(trials, calibration, 0.999)]
 
 
-def test_the_target_is_met_on_hard_crops_by_reviewing_more_of_them():
+def test_hard_crops_come_near_the_target_when_more_of_them_are_reviewed():
     right = accepted_of_hard_crops(0)
     assert right.mean() > 0.997 and len(right) > 70_000
 
