@@ -26,7 +26,7 @@ def held_out(shortfall, count=20_000, mistaken=0.0):
 
 def reviewed(trials, *surveys):
     threshold = choose_threshold(trials, calibration := calibrate(trials), 0.9)
-    return [(survey.outcome(calibration)[0] < threshold).mean() for survey in surveys]
+    return [(survey.outcome(calibration).confidence < threshold).mean() for survey in surveys]
 
 
 def test_a_blurred_known_sign_passes_where_a_sharp_unknown_one_does_not():
@@ -58,6 +58,24 @@ def test_unknown_types_that_cannot_be_told_cost_only_the_budget(count, mistaken,
     assert reviewed(trials, trials.known)[0] == pytest.approx(budget, rel=0.25)
 
 
+def with_clutter(seed, signs, clutter):
+    """Clutter has a lower best cosine, and a higher one with false detections."""
+    trial, is_sign = crops(seed, 0, signs + clutter), np.arange(signs + clutter) < signs
+    claim = np.random.default_rng([seed, 1]).normal(np.where(is_sign, 0, 0.7), 0.13)
+    trial.evidence[:, EVIDENCE.index("cosine with false detections")] = claim
+    trial.evidence[~is_sign, 0] -= 0.2
+    return Trial(True, trial.evidence, is_sign, is_sign, trial.weights)
+
+
+@pytest.mark.parametrize("clutter", [20, 2000, 60_000])
+def test_however_much_clutter_is_labelled_it_is_set_aside_and_signs_are_not(clutter):
+    trials = HeldOut(known := with_clutter(0, 20_000, clutter), crops(1, 0, 0), known, known.evidence[:0])
+    threshold = choose_threshold(trials, calibration := calibrate(trials), 0.999)
+    confidence, _, aside = (survey := with_clutter(1, 20_000, 2000)).outcome(calibration)
+    aside &= confidence >= threshold
+    assert aside[~survey.is_sign].mean() > 0.85 and aside[survey.is_sign].mean() < 0.001
+
+
 def hard_crops(seed, count, floor):
     """The chance of a mistake falls with the best cosine, though never below `floor`."""
     random, evidence = np.random.default_rng(seed), np.zeros((count, len(EVIDENCE) + len(CONTEXT)), "f")
@@ -71,7 +89,7 @@ def accepted_of_hard_crops(floor):
     calibration = calibrate(trials)
     # No clutter and no unknown types, so that precision alone sets the threshold.
     calibration[[0, 1, 3, 4], -1] = -100, 100, 100, 100
-    confidence, right = hard_crops(1, 200_000, floor).outcome(calibration)
+    confidence, right, _ = hard_crops(1, 200_000, floor).outcome(calibration)
     return right[confidence >= choose_threshold(trials, calibration, 0.999)]
 
 

@@ -173,6 +173,16 @@ def test_wrong_labels_are_reported_and_cost_little_review(train, table, survey, 
     assert right[statuses == "classified"].mean() > 0.99
 
 
+def test_labels_swapped_between_signs_and_clutter_do_not_stop_it_being_set_aside(train, table, survey):
+    labels = table["label"].to_numpy()
+    clutter = np.flatnonzero(labels == FALSE_DETECTION)[::12]
+    signs = np.random.default_rng(0).permutation(np.flatnonzero(labels != FALSE_DETECTION))[: len(clutter)]
+    labels[clutter], labels[signs] = labels[signs], labels[clutter]
+    trained = train(with_column(table, "label", pa.array(labels)))
+    assert (scored(trained, survey, LABEL == FALSE_DETECTION)[0] == FALSE_DETECTION).mean() > 0.45
+    assert (scored(trained, survey, LABEL != FALSE_DETECTION)[0] == FALSE_DETECTION).mean() < 0.005
+
+
 @pytest.mark.parametrize("crops", [1, 30])
 def test_two_types_are_enough(train, table, model, survey, crops):
     two = [label for label in model.labels if label != FALSE_DETECTION][:2]

@@ -13,6 +13,7 @@ A fifth does the same from the oddest trait. The held-out types may hold no twin
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,15 +34,26 @@ _USUAL[0, [0, -5, -4, -1]] = -6, 6, 6, -3
 _USUAL[1, [0, -1]] = 10, -8
 _USUAL[2, [0, 1, -1]] = 14, -12, -2
 _USUAL[4, [EVIDENCE.index("oddest trait"), -1]] = -16, 10
-# The third model has only a few mistakes to learn from, and most are views of the same few signs.
-_PULL, _MISTAKES_PULL = 0.02, 0.3
-# False detections for each sign. Clutter is easy to collect, and more of it should not set more real signs aside.
-_MOST_CLUTTER = 0.5
+# The first and third models have only a few hard cases to learn from, and most are views of the same few signs.
+_PULL, _CLUTTER_PULL, _MISTAKES_PULL = 0.02, 1, 0.3
+# False detections for each sign. A user who labels only a few has more than that. And clutter is easy to collect, so
+# more of it should not set more real signs aside.
+_LEAST_CLUTTER, _MOST_CLUTTER = 0.03, 0.5
 _FOR_TWINS, _FOR_TRAITS = np.isin(EVIDENCE, "worst region"), np.isin(EVIDENCE, "oddest trait")
+# An odd trait must not help to set a sign aside. Nor must being far from its type's mean, as a clear variant is.
+_FOR_CLUTTER = ~_FOR_TRAITS & ~np.isin(EVIDENCE, "log of the distance from the type's mean row")
 # The centre's length is the same for all crops of a type, and would only teach which types were held out.
 _FOR_UNKNOWN = ~_FOR_TWINS & ~_FOR_TRAITS & ~np.isin(EVIDENCE, "log of the centre's length, over the usual")
 # Little data leaves the context without effect.
 _CONTEXT_PULL = 30
+
+
+class Outcome(NamedTuple):
+    """Of each crop's best guess."""
+
+    confidence: Floats
+    right: Array
+    aside: Array  # it is `false_detection`
 
 
 @dataclass(frozen=True)
@@ -55,11 +67,10 @@ class Trial:
     weights: Array
     likeness: Floats | float = 0  # the share of the clutter's chance that goes to a sign of no known type
 
-    def outcome(self, calibration: Floats) -> tuple[Floats, Array]:
-        """Each crop's confidence, and whether its best guess is right."""
+    def outcome(self, calibration: Floats) -> Outcome:
         false, known, right = chances(self.evidence, calibration)
         sign, false = (1 - false) * known * right, false * (1 - self.likeness) * self.names_clutter
-        return np.maximum(false, sign), np.where(false > sign, ~self.is_sign, self.named)
+        return Outcome(np.maximum(false, sign), np.where(false > sign, ~self.is_sign, self.named), false > sign)
 
 
 @dataclass(frozen=True)
@@ -93,14 +104,21 @@ def calibrate(held_out: HeldOut) -> Floats:
     return calibration.astype(np.float32)
 
 
+def clutter_log_odds(held_out: HeldOut) -> Array:
+    """Of each of its known crops."""
+    fit = _clutter_model(held_out.known, held_out.unknown)
+    log_odds: Array = held_out.known.evidence[:, : len(EVIDENCE)] @ fit[:-1] + fit[-1]
+    return log_odds
+
+
 def _clutter_model(known: Trial, unknown: Trial) -> Array:
     """A type of one physical sign can be held out only as an unknown type, so those stand in for its crops."""
     signs, clutter = known.is_sign.sum(), (~known.is_sign).sum()
     stand_ins = _UNKNOWN_SHARE * signs + max(len(unknown.weights) - signs, 0)
-    weights = np.append(known.weights, _scaled(unknown.weights, stand_ins))
-    # An odd trait must not help to set a sign aside.
-    crops = np.vstack([known.evidence, unknown.evidence])[:, : len(EVIDENCE)] * ~_FOR_TRAITS
-    fit = _logistic(crops, np.pad(~known.is_sign, (0, len(unknown.weights))), weights, _USUAL[0])
+    emphasis = np.where(known.is_sign, 1, max(_LEAST_CLUTTER * signs / max(clutter, 1), 1))
+    weights = np.append(known.weights * emphasis, _scaled(unknown.weights, stand_ins))
+    crops = np.vstack([known.evidence, unknown.evidence])[:, : len(EVIDENCE)] * _FOR_CLUTTER
+    fit = _logistic(crops, np.pad(~known.is_sign, (0, len(unknown.weights))), weights, _USUAL[0], _CLUTTER_PULL)
     fit[-1] -= np.log(max(clutter / max(_MOST_CLUTTER * (signs + stand_ins), 1), 1))
     return fit
 

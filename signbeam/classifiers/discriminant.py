@@ -81,8 +81,8 @@ class Discriminant(Classifier):
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])
         threshold = choose_threshold(held_out[1], calibrations[1], self.target_precision)
-        (quick, quickly_right), (close, closely_right) = map(Trial.outcome, known, calibrations, strict=True)
-        (quick_unknown, _), (close_unknown, _) = map(Trial.outcome, unknown, calibrations, strict=True)
+        (quick, quickly_right, _), (close, closely_right, _) = map(Trial.outcome, known, calibrations, strict=True)
+        (quick_unknown, *_), (close_unknown, *_) = map(Trial.outcome, unknown, calibrations, strict=True)
         settled = max(
             threshold,
             _above_all_but(quick, closely_right & ~quickly_right, _KNOWN_CHANGED),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from signbeam.arrays import Array, Floats
-from signbeam.classifiers.confidence import HeldOut, chances
+from signbeam.classifiers.confidence import HeldOut, Outcome, chances
 
 # The shares of unknown types that the threshold aims to send to review, each with the most known signs it is worth.
 # The first is high because held-out types flatter a model: its hardest twins are those that training lacks.
@@ -23,15 +23,19 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     """The lowest confidence that meets the target precision, and turns unknown types away.
 
     Only real signs count. The share of false detections in training says nothing of a survey's, and some of them are
-    signs that the annotation missed.
+    signs that the annotation missed. Signs that are named wrongly and signs that are set aside each have the target's
+    allowance.
     """
     known, unknown = held_out.known, held_out.unknown
-    confidence, right = known.outcome(calibration)
-    confidence, right = confidence[known.is_sign], right[known.is_sign]
-    threshold = _precise_from(confidence, right, chances(known.evidence[known.is_sign], calibration)[2], 1 - target)
+    confidence, right, aside = Outcome._make(column[known.is_sign] for column in known.outcome(calibration))
+    chance = chances(known.evidence[known.is_sign], calibration)[2]
+    threshold = max(
+        _precise_from(confidence[~aside], right[~aside], chance[~aside], 1 - target),
+        _precise_from(confidence, ~aside, ~aside, 1 - target),
+    )
     if len(unknown.weights) and len(right):
-        strangers = unknown.outcome(calibration)[0]
-        mistakes = np.count_nonzero(~known.named[known.is_sign]) + _UNSEEN_MISTAKES
+        strangers = unknown.outcome(calibration).confidence
+        mistakes = np.count_nonzero(~right) + _UNSEEN_MISTAKES
         budget = max(_REVIEWS_FOR_A_MISTAKE * mistakes / len(right), np.interp(len(right), _SIZES, _SMALLEST_BUDGETS))
         for aim, worth in _AIMS:
             caught = np.quantile(strangers, aim, weights=unknown.weights, method="inverted_cdf")

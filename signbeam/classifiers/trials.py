@@ -12,12 +12,12 @@ import numpy as np
 
 from signbeam.arrays import Array, Arrays, Floats
 from signbeam.classifiers.base import FOLDS, Sources, TrainingSet, fit_sharpness
-from signbeam.classifiers.confidence import HeldOut, Trial
+from signbeam.classifiers.confidence import HeldOut, Trial, clutter_log_odds
 from signbeam.classifiers.evidence import CONTEXT, EVIDENCE, Scorer, with_norms
 from signbeam.classifiers.likeness import Likeness
 from signbeam.classifiers.ridge import solve_ridge, sum_up
 from signbeam.classifiers.traits import with_traits
-from signbeam.classifiers.wrong_labels import find_wrong_labels
+from signbeam.classifiers.wrong_labels import find_wrong_clutter, find_wrong_types
 from signbeam.columns import rank_within
 from signbeam.cores import on_all_cores
 from signbeam.features.detail import DETAILS
@@ -90,29 +90,29 @@ class Trials:
                 clutter[:, fold::FOLDS] = [score(rows[fold::FOLDS].astype("f"))[1] for rows in scrambled]
 
         on_all_cores(try_out, [trial for trial, model in enumerate(models) if model])
-        scores, wrong = cosines[_KNOWN, 1].copy(), tried[_KNOWN].copy()
-        if self._false is not None:
-            scores[:, self._false] = evidence[_KNOWN, 1, :, EVIDENCE.index("cosine with false detections")]
-        wrong[tried[_KNOWN]] = find_wrong_labels(scores[tried[_KNOWN]], types[tried[_KNOWN]])
-        tried[:, wrong] = False
         # Among unknown types the rare count for more, since it is rare types that training misses.
         weights, named = np.ones(tried.shape), cosines.argmax(axis=3) == types
         weights[_UNKNOWN] = np.bincount(types)[types] ** -0.5
-        is_sign = types != self._false
+        is_sign, guesses = types != self._false, cosines[_KNOWN, 1].argmax(axis=1)
 
         def trial_of(kind: int, look: int) -> Trial:
             columns = evidence[kind, look], is_sign, named[kind, look], weights[kind], likeness[look]
             return Trial(self._false is not None, *(column[tried[kind]] for column in columns))
 
-        held_out = [
-            HeldOut(
-                trial_of(_KNOWN, look), trial_of(_UNKNOWN, look), trial_of(_FAMILIAR, look), rows[~np.isnan(rows[:, 0])]
-            )
-            for look, rows in enumerate(clutter)
-        ]
-        signs = tried[_KNOWN] & is_sign
-        sharpness = fit_sharpness(cosines[_KNOWN, 1, signs], types[signs])
-        return Findings(real, held_out, sharpness, np.column_stack([types, scores.argmax(axis=1)])[wrong])
+        def held_out(look: int) -> HeldOut:
+            made_up = clutter[look, ~np.isnan(clutter[look, :, 0])]
+            return HeldOut(trial_of(_KNOWN, look), trial_of(_UNKNOWN, look), trial_of(_FAMILIAR, look), made_up)
+
+        wrong = np.zeros(len(types), bool)
+        if self._false is not None:
+            known, log_odds = np.flatnonzero(tried[_KNOWN]), clutter_log_odds(held_out(1))
+            wrong[known] = find_wrong_clutter(log_odds, is_sign[known])
+            guesses[wrong & is_sign] = self._false
+        signs = tried[_KNOWN] & is_sign & ~wrong
+        wrong[signs] = find_wrong_types(cosines[_KNOWN, 1, signs], types[signs])
+        tried[:, wrong] = False
+        sharpness = fit_sharpness(cosines[_KNOWN, 1, signs & ~wrong], types[signs & ~wrong])
+        return Findings(real, [held_out(0), held_out(1)], sharpness, np.column_stack([types, guesses])[wrong])
 
     def _solve_all(self, sums: Sequence[Arrays], invented: Arrays) -> list[Arrays]:
         """The real model and then each trial's, which is empty when it has fewer than two types left."""

@@ -15,23 +15,38 @@ from signbeam.arrays import Array, Floats
 _CLEAREST, _UNCLEAR_FOR_A_MISTAKE = 0.7, 5
 # This share of the model's own mistakes pass for wrong labels, so they are taken off the count.
 _CLEAR_MISTAKES = 0.03
+# So are one crop and this share of all that is taken for clutter: a faded or cut-off sign can pass for it clearly.
+_HOPELESS_SIGNS = 0.002
 # A crop must favour the other type over its label as much as all but this share of the right ones favour theirs.
 _WEAKEST_LEAD = 0.05
 
 
-def find_wrong_labels(cosines: Floats, types: Array) -> Array:
-    """Marks the rows whose label is taken to be wrong, from each held-out row's cosine with each type."""
+def find_wrong_types(cosines: Floats, types: Array) -> Array:
+    """Marks the signs whose label is taken to be wrong, from each held-out sign's cosine with each type."""
     guesses = cosines.argmax(axis=1)
-    found, missed = np.zeros(len(types), bool), guesses != types
-    if not missed.any() or (share := min(_CLEAREST, 1 - _UNCLEAR_FOR_A_MISTAKE * missed.mean())) <= 0:
-        return found
     second, best = np.sort(cosines, axis=1)[:, -2:].T
-    margins, leads = best - second, best - cosines[np.arange(len(types)), types]
     # A type that is mostly taken for one other is a twin that the model cannot tell, however clear it looks.
     _, pairs, sizes = np.unique(types * cosines.shape[1] + guesses, return_inverse=True, return_counts=True)
-    open_ = missed & (2 * sizes[pairs] <= np.bincount(types)[types])
+    excusable = 2 * sizes[pairs] <= np.bincount(types)[types]
+    return _clearest_misses(guesses != types, excusable, best - second, best - cosines[np.arange(len(types)), types])
+
+
+def find_wrong_clutter(log_odds: Array, is_sign: Array) -> Array:
+    """Marks clutter that is labelled as a sign, and the reverse, from each held-out crop's log odds of clutter."""
+    found, aside = np.zeros(len(is_sign), bool), log_odds > 0
+    for rows, missed, hopeless in ((aside, is_sign, 1 + _HOPELESS_SIGNS * aside.sum()), (~aside, ~is_sign, 0)):
+        margins = np.abs(log_odds[rows])
+        found[rows] = _clearest_misses(missed[rows], missed[rows], margins, margins, hopeless)
+    return found
+
+
+def _clearest_misses(missed: Array, excusable: Array, margins: Array, leads: Array, hopeless: float = 0) -> Array:
+    """A best guess is ahead of the second by its margin, and of the label by its lead."""
+    found, open_ = np.zeros(len(missed), bool), missed & excusable
+    if not missed.any() or (share := min(_CLEAREST, 1 - _UNCLEAR_FOR_A_MISTAKE * missed.mean())) <= 0:
+        return found
     count = np.count_nonzero(open_ & (margins >= np.quantile(margins, 1 - share))) / share
-    count -= _CLEAR_MISTAKES * max(missed.sum() - count, 0)
+    count -= _CLEAR_MISTAKES * max(missed.sum() - count, 0) + hopeless
     suspects = np.flatnonzero(open_ & (leads >= np.quantile(margins[~missed], _WEAKEST_LEAD)))
     found[suspects[np.argsort(-leads[suspects], kind="stable")[: max(int(count), 0)]]] = True
     return found
