@@ -173,6 +173,17 @@ def test_wrong_labels_are_reported_and_cost_little_review(train, table, survey, 
     assert right[statuses == "classified"].mean() > 0.99
 
 
+def test_signs_with_wrong_labels_are_not_learned(train, table):
+    labels, signs = table["label"].to_numpy(), table["sign_id"].to_numpy()
+    random, real = np.random.default_rng(0), labels != FALSE_DETECTION
+    wrong = np.isin(signs, random.permutation(np.unique(signs[real]))[:8])
+    types = np.unique(labels[real])
+    labels[wrong] = types[np.searchsorted(types, labels[wrong]) - 7]
+    results = train(with_column(table, "label", pa.array(labels))).classify_table(table.filter(wrong))
+    named = results.filter((pc.field("status") == "classified") & (pc.field("predicted_label") == LABEL))
+    assert len(named) > 0.7 * len(results)
+
+
 def test_labels_swapped_between_signs_and_clutter_do_not_stop_it_being_set_aside(train, table, survey):
     labels = table["label"].to_numpy()
     clutter = np.flatnonzero(labels == FALSE_DETECTION)[::12]

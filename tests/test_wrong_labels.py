@@ -51,7 +51,7 @@ def clutter_and_signs(seed):
 def test_clutter_labelled_as_a_sign_is_found_and_so_is_the_reverse(seed):
     log_odds, is_sign = clutter_and_signs(seed)
     wrong = np.random.default_rng([seed, 1]).random(ROWS) < 0.03
-    found = find_wrong_clutter(log_odds, is_sign ^ wrong)
+    found = find_wrong_clutter(log_odds, 1 * (is_sign ^ wrong), false=0)
     assert found[wrong & is_sign].mean() > 0.7 and found[wrong & ~is_sign].mean() > 0.7
     assert found[~wrong].sum() < 2 * np.sqrt(wrong.sum())
 
@@ -59,4 +59,11 @@ def test_clutter_labelled_as_a_sign_is_found_and_so_is_the_reverse(seed):
 def test_a_few_signs_that_clearly_pass_for_clutter_still_count_as_lost():
     log_odds, is_sign = clutter_and_signs(0)
     log_odds[np.flatnonzero(is_sign)[:4]] = 9
-    assert not find_wrong_clutter(log_odds, is_sign).any()
+    assert not find_wrong_clutter(log_odds, 1 * is_sign, false=0).any()
+
+
+def test_a_type_that_is_always_taken_for_clutter_still_counts_as_lost():
+    log_odds, is_sign = clutter_and_signs(0)
+    types = 1 * is_sign
+    types[np.flatnonzero(log_odds > 6)[:50]] = 2
+    assert not find_wrong_clutter(log_odds, types, false=0).any()

@@ -20,6 +20,7 @@ class Sources:
     """Where a training set's rows and columns came from."""
 
     typical: Array  # the rows that stand for a survey: not altered copies, and not corrections
+    originals: Array  # a number that a crop shares with its altered copies, or -1 for a correction and its copies
     crops: Callable[[Array], Crops]  # as they were before any altering
     rows: Callable[[Array], Floats]  # loads only these, given in order
     describe: Description

@@ -24,7 +24,7 @@ from signbeam.classifiers.likeness import Likeness, fit_likeness
 from signbeam.classifiers.threshold import choose_threshold
 from signbeam.classifiers.traits import invent_traits
 from signbeam.classifiers.trials import TRIALS, Trials
-from signbeam.classifiers.wrong_labels import describe_wrong_labels
+from signbeam.classifiers.wrong_labels import describe_wrong_labels, rows_to_unlearn
 from signbeam.features.description import Description
 from signbeam.patches import Crops
 from signbeam.records import FALSE_DETECTION, false_index
@@ -38,6 +38,8 @@ _TRAITS, _LIKENESS = TRIALS, TRIALS + 1
 _NUDGES = ((1.06, 0.015), (0.94, -0.015), (1, 0.03))
 # One look settles a crop from the confidence above which more looks change at most these shares of results.
 _KNOWN_CHANGED, _UNKNOWN_CHANGED = 1e-4, 0.01
+# Below this share of wrong labels they do little harm, and many are rare variants that the model should learn.
+_WRONG_FOR_A_REFIT = 0.01
 _DOUBTS = np.array([None, "low confidence", "unlike any known type"], object)
 
 
@@ -75,8 +77,11 @@ class Discriminant(Classifier):
         looks = np.concatenate([each["looks"] for each in seen], axis=1)
         scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in seen], axis=1)
         fits = list(solutions[_LIKENESS]["fits"]) if FALSE_DETECTION in data.labels else []
-        sums, invented = solutions[:TRIALS], solutions[_TRAITS]
-        found = self._trials(data).run(sums, invented, looks, scrambled, fits[:-1])
+        trials, sums, invented = self._trials(data), solutions[:TRIALS], solutions[_TRAITS]
+        found = trials.run(sums, invented, looks, scrambled, fits[:-1])
+        if found.wrong.mean() >= _WRONG_FOR_A_REFIT:
+            sums = trials.without(sums, rows_to_unlearn(found.wrong, data, _sources(data)))
+            found = trials.run(sums, invented, looks, scrambled, fits[:-1])
         held_out = found.held_out
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])

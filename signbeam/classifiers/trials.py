@@ -36,7 +36,8 @@ class Findings:
     model: Arrays  # the real one
     held_out: list[HeldOut]  # by one look, and by all
     sharpness: float  # how sharply cosines tell types apart
-    wrong_labels: Array  # the label and the best guess of each crop that `held_out` lacks for its label
+    wrong: Array  # marks the typical rows that `held_out` lacks for their labels
+    wrong_labels: Array  # the label and the best guess of each of those
 
 
 class Trials:
@@ -54,12 +55,27 @@ class Trials:
 
     def sums(self, trial: int) -> Arrays:
         """Of a fold's rows, with a sample of them, or for the later trials of the further rows that each lacks."""
-        in_fold = self._data.folds == trial % FOLDS
-        chosen = in_fold if trial < FOLDS else ~in_fold & (self._fifths[self._data.types] == trial - FOLDS)
-        sums = sum_up(self._batches(np.flatnonzero(chosen)), self._centre, len(self._data.labels))
-        if trial < FOLDS and len(sampled := self._sampled[in_fold[self._sampled]]):
+        chosen = self._summed_for(trial)
+        batches = ((self._sources.rows(some), self._data.types[some]) for some in _in_batches(np.flatnonzero(chosen)))
+        sums = sum_up(batches, self._centre, len(self._data.labels))
+        if trial < FOLDS and len(sampled := self._sampled[chosen[self._sampled]]):
             return sums | {"sample": self._sources.rows(sampled).astype(np.float16), "sampled": sampled}
         return sums
+
+    def without(self, sums: Sequence[Arrays], rows: Array) -> list[Arrays]:
+        """Each trial's sums, as if these rows had never been there."""
+        left = [dict(each) for each in sums]
+        for some in _in_batches(rows):
+            values, types = self._sources.rows(some), self._data.types[some]
+            for trial, own in enumerate(left):
+                chosen = self._summed_for(trial)[some]
+                less = sum_up([(values[chosen], types[chosen])], self._centre, len(self._data.labels))
+                own |= {name: own[name] - less[name] for name in less}
+        for own in left:
+            if "sampled" in own:
+                kept = ~np.isin(own["sampled"], rows)
+                own |= {name: own[name][kept] for name in ("sample", "sampled")}
+        return left
 
     def run(
         self, sums: Sequence[Arrays], invented: Arrays, looks: Array, scrambled: Array, likenesses: Sequence[Floats]
@@ -106,13 +122,13 @@ class Trials:
         wrong = np.zeros(len(types), bool)
         if self._false is not None:
             known, log_odds = np.flatnonzero(tried[_KNOWN]), clutter_log_odds(held_out(1))
-            wrong[known] = find_wrong_clutter(log_odds, is_sign[known])
+            wrong[known] = find_wrong_clutter(log_odds, types[known], self._false)
             guesses[wrong & is_sign] = self._false
         signs = tried[_KNOWN] & is_sign & ~wrong
         wrong[signs] = find_wrong_types(cosines[_KNOWN, 1, signs], types[signs])
         tried[:, wrong] = False
         sharpness = fit_sharpness(cosines[_KNOWN, 1, signs & ~wrong], types[signs & ~wrong])
-        return Findings(real, [held_out(0), held_out(1)], sharpness, np.column_stack([types, guesses])[wrong])
+        return Findings(real, [held_out(0), held_out(1)], sharpness, wrong, np.column_stack([types, guesses])[wrong])
 
     def _solve_all(self, sums: Sequence[Arrays], invented: Arrays) -> list[Arrays]:
         """The real model and then each trial's, which is empty when it has fewer than two types left."""
@@ -147,7 +163,10 @@ class Trials:
         lacking: Array = (folds == trial % FOLDS) | ((self._fifths[types] == trial % FOLDS) & (trial >= FOLDS))
         return lacking & (trial != _REAL)
 
-    def _batches(self, rows: Array) -> Iterator[tuple[Floats, Array]]:
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            yield self._sources.rows(some), self._data.types[some]
+    def _summed_for(self, trial: int) -> Array:
+        in_fold: Array = self._data.folds == trial % FOLDS
+        return in_fold if trial < FOLDS else ~in_fold & (self._fifths[self._data.types] == trial - FOLDS)
+
+
+def _in_batches(rows: Array) -> Iterator[Array]:
+    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from signbeam.arrays import Array, Floats
+from signbeam.classifiers.base import Sources, TrainingSet
 
 # The share of crops that count as clear. It shrinks as mistakes grow, and none are left once a fifth are wrong.
 _CLEAREST, _UNCLEAR_FOR_A_MISTAKE = 0.7, 5
@@ -31,13 +32,32 @@ def find_wrong_types(cosines: Floats, types: Array) -> Array:
     return _clearest_misses(guesses != types, excusable, best - second, best - cosines[np.arange(len(types)), types])
 
 
-def find_wrong_clutter(log_odds: Array, is_sign: Array) -> Array:
+def find_wrong_clutter(log_odds: Array, types: Array, false: int) -> Array:
     """Marks clutter that is labelled as a sign, and the reverse, from each held-out crop's log odds of clutter."""
-    found, aside = np.zeros(len(is_sign), bool), log_odds > 0
-    for rows, missed, hopeless in ((aside, is_sign, 1 + _HOPELESS_SIGNS * aside.sum()), (~aside, ~is_sign, 0)):
+    found, aside = np.zeros(len(types), bool), log_odds > 0
+    missed = aside != (types == false)
+    excusable = ~_mostly(missed, types)
+    for rows, hopeless in ((aside, 1 + _HOPELESS_SIGNS * aside.sum()), (~aside, 0)):
         margins = np.abs(log_odds[rows])
-        found[rows] = _clearest_misses(missed[rows], missed[rows], margins, margins, hopeless)
+        found[rows] = _clearest_misses(missed[rows], excusable[rows], margins, margins, hopeless)
     return found
+
+
+def rows_to_unlearn(wrong: Array, data: TrainingSet, sources: Sources) -> Array:
+    """The `wrong` ones of the typical rows, their copies, and every view of a sign that is mostly wrong.
+
+    Corrections stay, since a person has checked them. So does a type that would lose most of its rows.
+    """
+    typical, signs = sources.typical, np.unique(data.groups * len(data.labels) + data.types, return_inverse=True)[1]
+    marked = np.isin(signs, signs[typical[_mostly(wrong, signs[typical])]])
+    marked |= np.isin(sources.originals, sources.originals[typical[wrong]])
+    return np.flatnonzero(marked & (sources.originals >= 0) & ~_mostly(marked, data.types))
+
+
+def _mostly(marked: Array, groups: Array) -> Array:
+    """For each row, whether over half of its group is marked."""
+    most: Array = 2 * np.bincount(groups, marked)[groups] > np.bincount(groups)[groups]
+    return most
 
 
 def _clearest_misses(missed: Array, excusable: Array, margins: Array, leads: Array, hopeless: float = 0) -> Array:

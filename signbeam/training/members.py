@@ -170,6 +170,7 @@ class MemberTraining:
             if isinstance(feature, Tints) and not hues.any():
                 hues[block] = feature.full_colour()
         signs, folds, typical = (self.examples[name].to_numpy()[self._sources] for name in ("sign", "fold", "typical"))
+        originals = np.where(typical, self._sources, -1)
         typical = np.flatnonzero(~self._altered & (typical | ~typical.any()))
         typical = np.sort(self._random("typical").permutation(typical)[:_MOST_TYPICAL])
         return TrainingSet(
@@ -180,5 +181,7 @@ class MemberTraining:
             folds,
             [partial(self._shard, shard) for shard in range(self.task_count("describe"))],
             self.recipe.seed,
-            Sources(typical, self._crops, self._rows, describe, column_types, column_folds, homes, details, hues),
+            Sources(
+                typical, originals, self._crops, self._rows, describe, column_types, column_folds, homes, details, hues
+            ),
         )
