@@ -91,6 +91,25 @@ def mislabelled(table, share, whole_signs):
     return with_column(table, "label", pa.array(labels[(types + steps[units]) % len(labels)]))
 
 
+def swapped_with_signs(table, share):
+    """That share of the false detections, and as many signs, take each other's labels."""
+    random, labels = np.random.default_rng(0), table["label"].to_numpy()
+    clutter, signs = (random.permutation(np.flatnonzero((labels == FALSE_DETECTION) == kind)) for kind in (True, False))
+    pairs = np.array([each[: int(share * len(clutter))] for each in (clutter, signs)])
+    labels[pairs] = labels[pairs[::-1]]
+    return with_column(table, "label", pa.array(labels))
+
+
+def askew(table):
+    """Each image turned by 20 to 45 degrees, either way."""
+    random, images = np.random.default_rng(0), []
+    for image in pixels(table):
+        size, degrees = image.shape[1::-1], random.choice([-1, 1]) * random.uniform(20, 45)
+        turn = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, 1)
+        images.append(encode_jpeg(cv2.warpAffine(image, turn, size, borderMode=cv2.BORDER_REPLICATE), 98))
+    return with_column(table, "image", pa.array(images))
+
+
 def few_of_each(table, count):
     labels = table["label"].to_pandas().sample(frac=1, random_state=0)
     return table.take(labels.groupby(labels).head(count).index.to_numpy())
@@ -155,6 +174,9 @@ class Benchmark:
         self.test(model := self.train("gtsrb-false", "gtsrb/train", "gtsdb/false-train"), "gtsrb/test")
         self.test_detector(model)
         self.test_foreign(model)
+        print(f"{model.name} on signs turned askew,", shares(model, askew(self.read("gtsrb/test"))))
+        self.test(model := self.train("btsc-false", "btsc/train", "gtsdb/false-train"), "btsc/test")
+        self.test_detector(model)
 
     def unknown(self):
         """Five fifths that leave every type out once, and two more draws."""
@@ -193,7 +215,7 @@ class Benchmark:
             print(f"{name} on the others with red turned blue,", shares(model, swapped(others, [2, 1, 0])))
 
     def imperfect(self):
-        """Training data with wrong labels, with blur, or with far more clutter than signs."""
+        """Training data with wrong labels, with blur, or with far more or far less clutter than signs."""
         for name in ("gtsrb", "btsc"):
             for kind, whole_signs in (("crops", False), ("signs", True)):
                 table = mislabelled(self.read(f"{name}/train"), 0.03, whole_signs)
@@ -207,6 +229,12 @@ class Benchmark:
         for count in (1, 15):
             source = saved(few_of_each(self.read("gtsrb/train"), count), self.work / f"few-{count}.parquet")
             self.test(model := self.train(source.stem, source, "gtsdb/false-train"), "gtsrb/test")
+            self.test_detector(model)
+        signs, clutter = self.read("gtsrb/train"), self.read("gtsdb/false-train")
+        for name, kept, share in (("little-clutter", 100, 0), ("wrong-clutter", len(clutter), 0.02)):
+            both = pa.concat_tables([signs, few_of_each(clutter, kept)], promote_options="permissive")
+            source = saved(swapped_with_signs(both, share), self.work / f"{name}.parquet")
+            self.test(model := self.train(name, source), "gtsrb/test")
             self.test_detector(model)
 
     def bow(self):

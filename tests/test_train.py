@@ -1,5 +1,6 @@
 """Training on data as it comes, and knowing what the model does not know."""
 
+import io
 import subprocess
 import sys
 from collections import Counter
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import signbeam
 from signbeam.pipeline import jobs
@@ -192,6 +194,16 @@ def test_labels_swapped_between_signs_and_clutter_do_not_stop_it_being_set_aside
     trained = train(with_column(table, "label", pa.array(labels)))
     assert (scored(trained, survey, LABEL == FALSE_DETECTION)[0] == FALSE_DETECTION).mean() > 0.45
     assert (scored(trained, survey, LABEL != FALSE_DETECTION)[0] == FALSE_DETECTION).mean() < 0.005
+
+
+def test_signs_knocked_askew_are_seldom_set_aside(default_model, survey):
+    table = pq.read_table(survey, filters=LABEL != FALSE_DETECTION)
+    images = []
+    for data in table["image"].to_pylist():
+        images.append(buffer := io.BytesIO())
+        Image.open(io.BytesIO(data)).rotate(35, fillcolor="gray").save(buffer, "PNG")
+    results = default_model.classify_table(with_column(table, "image", pa.array(each.getvalue() for each in images)))
+    assert (results["status"].to_numpy() == FALSE_DETECTION).mean() < 0.02
 
 
 @pytest.mark.parametrize("crops", [1, 30])

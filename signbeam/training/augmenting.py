@@ -10,6 +10,7 @@ from signbeam.settings import Settings
 
 f32 = np.float32
 _BLURRED_BOX = (14, 30)  # pixels
+_MISFRAMED_SHARE = 0.2
 
 
 class Augmentation(Settings):
@@ -70,6 +71,20 @@ def reframings(count: int, random: np.random.Generator) -> Array:
     poses[:, [0, 1], [0, 1]] = mirrors * np.exp(random.uniform(-0.3, 0.15, (count, 1)))
     poses[:, :, 2] = random.uniform(-0.12, 0.12, (count, 2))
     return np.where(random.random((count, 1, 1)) < 0.3, poses[:, ::-1], poses)
+
+
+def misframings(count: int, random: np.random.Generator) -> Array:
+    """Poses for signs, of which some are knocked askew, cut off by the photograph's edge, or in far too large a box."""
+    poses, every = np.tile(np.eye(2, 3), (3, count, 1, 1)), np.arange(count)
+    askew, cut, loose = poses
+    turns = np.radians(random.uniform(15, 45, count)) * random.choice([-1, 1], count)
+    askew[:, :, :2] = np.array([[np.cos(turns), -np.sin(turns)], [np.sin(turns), np.cos(turns)]]).transpose(2, 0, 1)
+    axes, lost = random.integers(2, size=count), random.uniform(0.15, 0.45, count)
+    cut[every, axes, axes], cut[every, axes, 2] = 1 - lost, random.choice([-0.5, 0.5], count) * lost
+    before, after = random.uniform(0.1, 0.4, (2, count, 2))
+    loose[:, [0, 1], [0, 1]], loose[:, :, 2] = 1 + before + after, (after - before) / 2
+    chosen = poses[random.integers(3, size=count), every]
+    return np.where(random.random((count, 1, 1)) < _MISFRAMED_SHARE, chosen, np.eye(2, 3))
 
 
 def scramble(crops: Crops, random: np.random.Generator) -> Crops:

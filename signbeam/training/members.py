@@ -24,7 +24,7 @@ from signbeam.patches import Crops
 from signbeam.recipes import Recipe
 from signbeam.records import FALSE_DETECTION
 from signbeam.training import codebook
-from signbeam.training.augmenting import reframings
+from signbeam.training.augmenting import misframings, reframings
 
 _ROWS_IN_SHARD = 1024
 _MOST_TYPICAL = 24_000
@@ -132,15 +132,22 @@ class MemberTraining:
         values = np.empty((len(rows), describe.blocks[-1].stop), np.float16)
         if altered.any():
             augmentation, random = self.recipe.augmentation, self._random(f"shard {shard}")
-            clutter = self._is_clutter[self._sources[rows[altered]], None, None]
-            frames = np.where(clutter, reframings(len(clutter), self._random(f"frames {shard}")), np.eye(2, 3))
-            copies = describe.align(augmentation.alter(crops[altered], random).moved(frames))
+            copies = describe.align(
+                augmentation.alter(crops[altered], random).moved(self._frames(rows[altered], shard))
+            )
             if self.recipe.alignment_steps:
                 copies = copies.moved(augmentation.poses(len(copies), random, _UNSTEADINESS))
             values[altered] = describe.as_posed(copies)
         if not altered.all():
             values[~altered] = describe(crops[~altered])
         return values
+
+    def _frames(self, copies: Array, shard: int) -> Array:
+        """Beside clutter, some signs must be framed badly too. Otherwise a bad frame alone would mean clutter."""
+        if not self._is_clutter.any():
+            return np.eye(2, 3)[None]
+        clutter, random = self._is_clutter[self._sources[copies], None, None], self._random(f"frames {shard}")
+        return np.where(clutter, reframings(len(copies), random), misframings(len(copies), random))
 
     def _description(self) -> Description:
         return self._memo.get("description", lambda: Description(self.recipe.features, self.codebook()))
