@@ -78,10 +78,10 @@ class Discriminant(Classifier):
         scrambled = np.concatenate([each.get("scrambled", looks[:, :0]) for each in seen], axis=1)
         fits = list(solutions[_LIKENESS]["fits"]) if FALSE_DETECTION in data.labels else []
         trials, sums, invented = self._trials(data), solutions[:TRIALS], solutions[_TRAITS]
-        found = trials.run(sums, invented, looks, scrambled, fits[:-1])
+        found = trials.run(sums, invented, looks, scrambled, fits[:-1], np.zeros(0, int))
         if found.wrong.mean() >= _WRONG_FOR_A_REFIT:
-            sums = trials.without(sums, rows_to_unlearn(found.wrong, data, _sources(data)))
-            found = trials.run(sums, invented, looks, scrambled, fits[:-1])
+            unlearned = rows_to_unlearn(found.wrong, data, _sources(data))
+            found = trials.run(trials.without(sums, unlearned), invented, looks, scrambled, fits[:-1], unlearned)
         held_out = found.held_out
         known, unknown = [each.known for each in held_out], [each.unknown for each in held_out]
         calibrations = np.array([calibrate(each) for each in held_out])

@@ -78,11 +78,18 @@ class Trials:
         return left
 
     def run(
-        self, sums: Sequence[Arrays], invented: Arrays, looks: Array, scrambled: Array, likenesses: Sequence[Floats]
+        self,
+        sums: Sequence[Arrays],
+        invented: Arrays,
+        looks: Array,
+        scrambled: Array,
+        likenesses: Sequence[Floats],
+        unlearned: Array,
     ) -> Findings:
         """`looks` holds the typical rows, and `scrambled` any made-up clutter: by one look, and by all.
 
-        With real clutter, `likenesses` has a fit that lacks each fold.
+        With real clutter, `likenesses` has a fit that lacks each fold. `unlearned` are the rows that `sums` lack for
+        their labels.
         """
         real, *models = self._solve_all(sums, invented)
         types, folds = self._data.types[self._sources.typical], self._data.folds[self._sources.typical]
@@ -123,9 +130,10 @@ class Trials:
         if self._false is not None:
             known, log_odds = np.flatnonzero(tried[_KNOWN]), clutter_log_odds(held_out(1))
             wrong[known] = find_wrong_clutter(log_odds, types[known], self._false)
-            guesses[wrong & is_sign] = self._false
+            guesses[known[log_odds > 0]] = self._false
         signs = tried[_KNOWN] & is_sign & ~wrong
         wrong[signs] = find_wrong_types(cosines[_KNOWN, 1, signs], types[signs])
+        wrong |= np.isin(self._sources.typical, unlearned) & tried[_KNOWN] & (guesses != types)
         tried[:, wrong] = False
         sharpness = fit_sharpness(cosines[_KNOWN, 1, signs & ~wrong], types[signs & ~wrong])
         return Findings(real, [held_out(0), held_out(1)], sharpness, wrong, np.column_stack([types, guesses])[wrong])
