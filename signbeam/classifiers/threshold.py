@@ -14,6 +14,7 @@ _REVIEWS_FOR_A_MISTAKE = 6
 # missing from training. A small training set also has the most to gain from the labels that review gives.
 _SIZES, _SMALLEST_BUDGETS = (4000, 20_000), (0.08, 0.01)
 _UNSEEN_MISTAKES = 2  # A small training set can be lucky.
+_FEWEST_LOST = 2  # It can be unlucky too, and one hopeless sign should not set the threshold for all.
 # As multiples of the target's chance of a mistake. Results with less than the first are clear cases, not worth a
 # review. None with more doubt than the second is accepted, unless held-out crops show that the target allows it.
 _CLEAR, _PLAUSIBLE = 10, 50
@@ -31,7 +32,7 @@ def choose_threshold(held_out: HeldOut, calibration: Floats, target: float) -> f
     chance = chances(known.evidence[known.is_sign], calibration)[2]
     threshold = max(
         _precise_from(confidence[~aside], right[~aside], chance[~aside], 1 - target),
-        _precise_from(confidence, ~aside, ~aside, 1 - target),
+        _precise_from(confidence, ~aside, ~aside, max(1 - target, _FEWEST_LOST / max(len(aside), 1))),
     )
     if len(unknown.weights) and len(right):
         strangers = unknown.outcome(calibration).confidence
