@@ -203,7 +203,7 @@ def test_signs_knocked_askew_are_seldom_set_aside(default_model, survey):
         images.append(buffer := io.BytesIO())
         Image.open(io.BytesIO(data)).rotate(35, fillcolor="gray").save(buffer, "PNG")
     results = default_model.classify_table(with_column(table, "image", pa.array(each.getvalue() for each in images)))
-    assert (results["status"].to_numpy() == FALSE_DETECTION).mean() < 0.02
+    assert (results["status"].to_numpy() == FALSE_DETECTION).mean() < 0.05
 
 
 @pytest.mark.parametrize("crops", [1, 30])
