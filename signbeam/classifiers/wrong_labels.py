@@ -11,6 +11,7 @@ import numpy as np
 
 from signbeam.arrays import Array, Floats
 from signbeam.classifiers.base import Sources, TrainingSet
+from signbeam.columns import mean_in_group
 
 # The share of crops that count as clear. It shrinks as mistakes grow, and none are left once a fifth are wrong.
 _CLEAREST, _UNCLEAR_FOR_A_MISTAKE = 0.7, 5
@@ -56,7 +57,7 @@ def rows_to_unlearn(wrong: Array, data: TrainingSet, sources: Sources) -> Array:
 
 def _mostly(marked: Array, groups: Array) -> Array:
     """For each row, whether over half of its group is marked."""
-    most: Array = 2 * np.bincount(groups, marked)[groups] > np.bincount(groups)[groups]
+    most: Array = mean_in_group(groups, 1.0 * marked, groups.max(initial=0) + 1)[groups] > 0.5
     return most
 
 
